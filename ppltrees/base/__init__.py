@@ -1,0 +1,1 @@
+"""Errors, seeds, progress events, self-describing results and atomic storage."""

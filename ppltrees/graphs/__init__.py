@@ -1,0 +1,1 @@
+"""Learning a posterior over causal graphs from a table."""

@@ -1,0 +1,242 @@
+"""A causal Bayesian network over discrete variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ppltrees.base.arguments import distinct_names, fraction, whole_number
+from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.description import Described, Description
+from ppltrees.base.errors import InputError, LimitError, unknown_name
+from ppltrees.base.seeds import Seed, generator
+from ppltrees.scm.variable import State, Variable, checked
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import torch
+
+MAX_SAMPLED_CELLS = 10**9
+
+
+class Network(Described):
+    """An immutable causal model: a Pyro program that also answers exact queries."""
+
+    def __init__(self, variables: Iterable[Variable]) -> None:
+        declared = list(variables)
+        if not declared or not all(isinstance(variable, Variable) for variable in declared):
+            raise InputError("a model needs one or more variables, made with binary, categorical or a gate")
+        names = distinct_names("variable", [variable.name for variable in declared])
+        sizes = {variable.name: len(variable.states) for variable in declared}
+        for variable in declared:
+            for parent in variable.parents:
+                if parent not in sizes:
+                    raise unknown_name("parent", parent, names, f"of {variable.name!r}")
+        try:
+            order = tuple(TopologicalSorter({each.name: each.parents for each in declared}).static_order())
+        except CycleError as error:
+            raise InputError(f"the graph has a cycle: {' -> '.join(map(repr, error.args[1]))}") from error
+        self._variables = {each.name: checked(each, [sizes[p] for p in each.parents]) for each in declared}
+        self.names: tuple[str, ...] = names
+        self.causal_order: tuple[str, ...] = order
+
+    @classmethod
+    def from_pgmpy(cls, model: Any) -> Network:
+        from ppltrees.scm.pgmpy_bridge import variables_from_pgmpy
+
+        return cls(variables_from_pgmpy(model))
+
+    @classmethod
+    def from_pyro(cls, model: Callable[..., object], *args: object, **kwargs: object) -> Network:
+        """Tabulate `model(*args, **kwargs)`, a Pyro model whose sites are finite and discrete."""
+        from ppltrees.scm.pyro_import import variables_from_pyro
+
+        return cls(variables_from_pyro(model, *args, **kwargs))
+
+    @classmethod
+    def from_networkx(cls, graph: nx.DiGraph) -> Network:
+        """The inverse of `to_networkx`: each node carries `table`, and may carry `states` and `parents`."""
+        from ppltrees.scm.networkx_bridge import variables_from_networkx
+
+        return cls(variables_from_networkx(graph))
+
+    def to_pgmpy(self) -> Any:
+        from ppltrees.scm.pgmpy_bridge import to_pgmpy
+
+        return to_pgmpy(self._variables.values())
+
+    def to_networkx(self) -> nx.DiGraph:
+        from ppltrees.scm.networkx_bridge import to_networkx
+
+        return to_networkx(self._variables.values())
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """A fresh copy, so that editing it cannot change the model."""
+        return self.to_networkx()
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        return MappingProxyType(self._variables)
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        return [(parent, each.name) for each in self._variables.values() for parent in each.parents]
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(name for name, variable in self._variables.items() if not variable.latent)
+
+    def variable(self, name: str) -> Variable:
+        if not isinstance(name, str) or name not in self._variables:
+            raise unknown_name("variable", name, self.names)
+        return self._variables[name]
+
+    def state_indices(self, assignment: Mapping[str, State] | None) -> dict[str, int]:
+        """A `do` or `given` mapping, validated, with each state replaced by its position."""
+        if assignment is not None and not isinstance(assignment, Mapping):
+            raise InputError(f"do and given map each variable to a state, but got {assignment!r}")
+        return {name: self.variable(name).index_of(state) for name, state in (assignment or {}).items()}
+
+    def model(self, n: int | None = None) -> dict[str, torch.Tensor]:
+        """The Pyro model: a site for each variable, in a plate of `n` rows if given. Returns state indices."""
+        from ppltrees.scm.program import network_model
+
+        return network_model(self, n)
+
+    def sample(self, n: int, do: Mapping[str, Any] | None = None, seed: Seed = 0) -> pd.DataFrame:
+        """`n` rows, drawn through `pyro.do`.
+
+        A value in `do` is one state, or a sequence with a state for each row; None leaves that row alone.
+        """
+        from ppltrees.scm.program import sample_network
+
+        self._check_rows(n)
+        if do is not None and not isinstance(do, Mapping):
+            raise InputError(f"do maps each variable to a state, but got {do!r}")
+        forced = {name: _forced_states(self.variable(name), states, n) for name, states in (do or {}).items()}
+        return self._labelled(sample_network(self, n, forced, seed))
+
+    def experiment(
+        self,
+        n: int,
+        intervened: float = 0.5,
+        seed: Seed = 0,
+        *,
+        targets: Sequence[str] | None = None,
+        column: str = "target",
+    ) -> pd.DataFrame:
+        """`n` rows of the observed variables. In a share `intervened` of them one of `targets` is set at random.
+
+        `column` names each row's target, and is empty in the other rows.
+        """
+        from ppltrees.scm.program import sample_network
+
+        self._check_rows(n)
+        if column in self.observed:
+            raise InputError(f"a variable is called {column!r}; pass another column= for the rows' targets")
+        names = self.observed if targets is None else distinct_names("target", targets)
+        if not names:
+            raise InputError("an experiment needs one or more targets")
+        random = generator(seed)
+        treated = random.permutation(n) < round(n * fraction("intervened", intervened, closed=True))
+        chosen = np.where(treated, random.integers(len(names), size=n), -1)
+        forced = {}
+        for position, name in enumerate(names):
+            size, rows = len(self.variable(name).states), np.flatnonzero(chosen == position)
+            forced[name] = np.full(n, -1, dtype=np.min_scalar_type(-size))
+            forced[name][rows] = random.integers(size, size=len(rows))
+        drawn = sample_network(self, n, forced, random)
+        labels = pd.Series(np.array([*names, ""], dtype=object)[chosen], name=column)
+        return pd.concat([self._labelled({name: drawn[name] for name in self.observed}), labels], axis=1)
+
+    def query(
+        self, variable: str, do: Mapping[str, State] | None = None, given: Mapping[str, State] | None = None
+    ) -> pd.Series[float]:
+        """The exact distribution of `variable` after the interventions `do`, given the evidence."""
+        from ppltrees.scm.exact import exact_distribution
+
+        states = self.variable(variable).states
+        probabilities = exact_distribution(self, variable, self.state_indices(do), self.state_indices(given))
+        return pd.Series(probabilities, index=pd.Index(states, name=variable), name="probability")
+
+    def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
+        evidence = distinct_names("variable", given)
+        self.variable(second)
+        if first == second or first in evidence or second in evidence:
+            raise InputError("d-separation needs two different variables, neither of them in given")
+        return second not in self.d_connected(first, evidence)
+
+    def d_connected(self, name: str, given: Sequence[str] = ()) -> set[str]:
+        """Every variable with an open path to `name`, itself included."""
+        evidence = [self.variable(each).name for each in distinct_names("variable", given)]
+        trails = self._pgmpy_graph.active_trail_nodes(self.variable(name).name, observed=evidence)
+        return set(trails[name])
+
+    def ancestors(self, names: Iterable[str], cut: Iterable[str] = ()) -> list[str]:
+        """`names` and all that causes them, in causal order, not looking above the variables in `cut`."""
+        needed, intervened = set(names), set(cut)
+        for name in reversed(self.causal_order):
+            if name in needed and name not in intervened:
+                needed.update(self._variables[name].parents)
+        return [name for name in self.causal_order if name in needed]
+
+    def batched_tables(self) -> dict[str, Floats]:
+        """The known tables with a leading axis of one draw, as `scm.elimination` takes them."""
+        return {name: each.table[None] for name, each in self._variables.items() if each.table is not None}
+
+    def describe(self) -> Description:
+        rows = [
+            (name, ", ".join(map(str, each.states)), ", ".join(each.parents)) for name, each in self._variables.items()
+        ]
+        facts: dict[str, object] = {"variables": len(self.names), "edges": len(self.edges)}
+        if latent := [name for name, each in self._variables.items() if each.latent]:
+            facts["latent"] = latent
+        table = pd.DataFrame(rows, columns=["variable", "states", "parents"])
+        return Description("Causal network", facts, tables={"structure": table})
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        return tuple(self._variables.values())
+
+    @cached_property
+    def _pgmpy_graph(self) -> Any:
+        from ppltrees.scm.pgmpy_bridge import pgmpy_graph
+
+        return pgmpy_graph(self.names, self.edges)
+
+    def _check_rows(self, n: int) -> None:
+        if whole_number("n", n) * len(self.names) > MAX_SAMPLED_CELLS:
+            raise LimitError(f"{n:,} rows of {len(self.names)} variables pass the limit of {MAX_SAMPLED_CELLS:,} cells")
+
+    def _labelled(self, indices: Mapping[str, Ints]) -> pd.DataFrame:
+        """Numbers and booleans as plain columns; text as categoricals, which keep the declared order."""
+        columns: dict[str, Any] = {}
+        for name, drawn in indices.items():
+            states = self._variables[name].states
+            if len(set(map(type, states))) == 1 and not isinstance(states[0], str):
+                columns[name] = np.array(states)[drawn]
+            else:
+                columns[name] = pd.Categorical.from_codes(drawn, categories=pd.Index(states))
+        return pd.DataFrame(columns, copy=False)
+
+
+def _forced_states(variable: Variable, states: Any, rows: int) -> Ints:
+    """State indices for `do`: one for all rows, or one a row with -1 where it is left alone."""
+    if np.ndim(states) == 0:
+        return np.array(variable.index_of(states))
+    if np.shape(states) != (rows,):
+        raise InputError(f"do gives {len(states):,} states for {variable.name!r}, but there are {rows:,} rows")
+    codes, distinct = pd.factorize(np.asarray(states, dtype=object))
+    return np.array([*map(variable.index_of, distinct), -1])[codes]

@@ -1,0 +1,131 @@
+"""The forward and backward pass over a tree of binary gates.
+
+Nodes are numbered inputs first, then gates in causal order, so the target is last. A gate's table lists
+P(on) for its parents' settings, the last parent fastest. Arrays are (nodes, rows).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppltrees.base.arrays import Floats, Ints, compiled
+
+
+class FlatTree(NamedTuple):
+    """Gate g reads `parents[parent_start[g]:parent_start[g + 1]]`; its table is sliced the same way."""
+
+    inputs: int
+    parent_start: Ints
+    parents: Ints
+    table_start: Ints
+    tables: Floats
+
+
+def flat_tree(inputs: int, parents: Sequence[Sequence[int]], tables: Sequence[Floats]) -> FlatTree:
+    return FlatTree(
+        inputs,
+        np.cumsum([0, *map(len, parents)], dtype=np.int64),
+        np.array([parent for gate in parents for parent in gate], dtype=np.int64),
+        np.cumsum([0, *map(len, tables)], dtype=np.int64),
+        np.concatenate(tables, dtype=np.float64),
+    )
+
+
+@compiled
+def gate_output(table: Floats, parents: Ints, values: Floats, out: Floats) -> None:
+    """P(gate on) in each row, from the probabilities `values[parent]` of its independent parents."""
+    if len(parents) == 2:
+        first, second = values[parents[0]], values[parents[1]]
+        for row in range(len(out)):
+            low = table[0] * (1 - second[row]) + table[1] * second[row]
+            high = table[2] * (1 - second[row]) + table[3] * second[row]
+            out[row] = low * (1 - first[row]) + high * first[row]
+        return
+    folded = np.empty(len(table))
+    for row in range(len(out)):
+        size, source = len(table), table
+        for parent in parents:
+            size //= 2
+            on = values[parent, row]
+            for entry in range(size):
+                folded[entry] = source[entry] * (1 - on) + source[entry + size] * on
+            source = folded
+        out[row] = source[0]
+
+
+@compiled
+def gate_slope(table: Floats, parents: Ints, position: int, values: Floats, out: Floats) -> None:
+    """The change in P(gate on), in each row, when the parent at `position` goes from off to on."""
+    if len(parents) == 2:
+        other, step = values[parents[1 - position]], 2 - position
+        low, high = table[step] - table[0], table[3] - table[3 - step]
+        for row in range(len(out)):
+            out[row] = low * (1 - other[row]) + high * other[row]
+        return
+    halves = table.reshape(1 << position, 2, -1)
+    others = np.concatenate((parents[:position], parents[position + 1 :]))
+    gate_output((halves[:, 1] - halves[:, 0]).ravel(), others, values, out)
+
+
+@compiled
+def setting_weights(parents: Ints, values: Floats, scale: Floats, out: Floats) -> None:
+    """`scale` times the probability of each setting of the parents: `out` is (settings, rows)."""
+    out[0] = scale
+    size = 1
+    for parent in parents[::-1]:
+        on = values[parent]
+        for entry in range(size):
+            for row in range(len(scale)):
+                out[entry + size, row] = out[entry, row] * on[row]
+                out[entry, row] *= 1 - on[row]
+        size *= 2
+
+
+@compiled
+def forward(tree: FlatTree, settings: Floats) -> Floats:
+    """P(node on) for every node. `settings` is (inputs, rows): 0, 1 or an independent rate."""
+    gates = len(tree.parent_start) - 1
+    values = np.empty((tree.inputs + gates, settings.shape[1]))
+    values[: tree.inputs] = settings
+    for gate in range(gates):
+        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1]]
+        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
+        gate_output(table, parents, values, values[tree.inputs + gate])
+    return values
+
+
+@compiled
+def backward(tree: FlatTree, values: Floats) -> Floats:
+    """Each node's causal effect on the target, by the chain rule. `values` comes from `forward`."""
+    effects = np.zeros_like(values)
+    effects[-1] = 1.0
+    for gate in range(len(tree.parent_start) - 2, -1, -1):
+        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1]]
+        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
+        for position, parent in enumerate(parents):
+            gate_slope(table, parents, position, values, effects[parent])
+            for row in range(values.shape[1]):
+                effects[parent, row] *= effects[tree.inputs + gate, row]
+    return effects
+
+
+@compiled
+def table_gradient(tree: FlatTree, values: Floats, effects: Floats) -> Floats:
+    """The derivative of P(target) by each entry of `tree.tables`: (entries, rows)."""
+    gradient = np.empty((len(tree.tables), values.shape[1]))
+    for gate in range(len(tree.parent_start) - 1):
+        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
+        entries = gradient[tree.table_start[gate] : tree.table_start[gate + 1]]
+        setting_weights(parents, values, effects[tree.inputs + gate], entries)
+    return gradient
+
+
+def target_probability(tree: FlatTree, rows: Ints | Floats) -> Floats:
+    """P(target on) for (rows, inputs) settings, in blocks that stay in the processor's cache."""
+    block = max(64, 2**16 // (tree.inputs + len(tree.parent_start)))
+    out = np.empty(len(rows))
+    for start in range(0, len(rows), block):
+        settings = np.ascontiguousarray(rows[start : start + block].T, dtype=np.float64)
+        out[start : start + block] = forward(tree, settings)[-1]
+    return out

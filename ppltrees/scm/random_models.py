@@ -1,0 +1,69 @@
+"""Random models: the trees of the PAC paper and the networks of the CRN paper."""
+
+import numpy as np
+
+from ppltrees.base.arguments import fraction, whole_number
+from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.seeds import Seed, generator
+from ppltrees.scm.gates import parent_settings
+from ppltrees.scm.network import Network
+from ppltrees.scm.tree import CausalTree
+from ppltrees.scm.variable import binary, check_table_size
+
+MAX_RANDOM_VARIABLES = 2**17
+
+
+def random_tree(depth: int = 4, degree: int = 2, seed: Seed = 0, *, every_parent_matters: bool = False) -> CausalTree:
+    """A full tree with uniform inputs, whose table entries are uniform on (0, 0.1) and (0.9, 1).
+
+    With `every_parent_matters`, a table is redrawn until each parent can move it from one band to the other.
+    """
+    whole_number("depth", depth, 1)
+    check_table_size("y", (2,) * (min(whole_number("degree", degree, 2), 64) + 1))
+    if degree ** min(depth, 64) > MAX_RANDOM_VARIABLES:
+        raise LimitError(f"depth {depth} and degree {degree} pass the limit of {MAX_RANDOM_VARIABLES:,} inputs")
+    random = generator(seed)
+    variables = [binary(f"x{number}") for number in range(degree**depth)]
+    for first in range(0, degree * (degree**depth - 1) // (degree - 1), degree):
+        while True:
+            high = random.random((2,) * degree) < 0.5
+            if not every_parent_matters or all(np.diff(high, axis=axis).any() for axis in range(degree)):
+                break
+        table = 0.9 * high + random.uniform(0, 0.1, high.shape)
+        name = "y" if first + degree == len(variables) else f"h{first // degree + 1}"
+        variables.append(binary(name, [parent.name for parent in variables[first : first + degree]], table))
+    return CausalTree(variables)
+
+
+def random_network(
+    size: int = 5,
+    seed: Seed = 0,
+    *,
+    edge_probability: float = 0.5,
+    sharpness: float = 5.0,
+    bias: str = "range",
+) -> Network:
+    """Binary variables in causal order, each a sigmoid of a signed sum of its parents' values, -1 or +1.
+
+    With d parents the bias is uniform on the integers from -|d - 1| to |d - 1|; `bias="ends"` draws only
+    those two, as the paper prints it.
+    """
+    if whole_number("size", size, 1) > MAX_RANDOM_VARIABLES:
+        raise LimitError(f"size {size:,} passes the limit of {MAX_RANDOM_VARIABLES:,} variables")
+    if bias not in ("range", "ends"):
+        raise InputError(f"bias is 'range' or 'ends', not {bias!r}")
+    density, random, variables = (
+        fraction("edge_probability", edge_probability, closed=True),
+        generator(seed),
+        [],
+    )
+    families = [np.flatnonzero(random.random(child) < density) for child in range(size)]
+    for child, parents in enumerate(families):
+        check_table_size(f"x{child}", (2,) * (len(parents) + 1))
+    for child, parents in enumerate(families):
+        reach = abs(len(parents) - 1)
+        offset = random.integers(-reach, reach + 1) if bias == "range" else random.choice([-reach, reach])
+        drive = (2.0 * parent_settings(len(parents)) - 1) @ random.choice([-1.0, 1.0], len(parents)) + offset
+        table = 1 / (1 + np.exp(-sharpness * drive))
+        variables.append(binary(f"x{child}", [f"x{parent}" for parent in parents], table))
+    return Network(variables)

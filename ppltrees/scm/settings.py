@@ -1,0 +1,61 @@
+"""Settings of on/off inputs, as people spell them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppltrees.base.arrays import Bits
+from ppltrees.base.errors import InputError, unknown_name
+
+Settings = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+_OFF = ("0", "0.0", "0,0", "false", "off", "no")
+_ON = ("1", "1.0", "1,0", "true", "on", "yes")
+_SPELLINGS = {**dict.fromkeys(_OFF, 0), **dict.fromkeys(_ON, 1)}
+
+
+def as_frame(settings: Settings) -> pd.DataFrame:
+    """A frame from a frame, one setting, a list of settings or a mapping of columns."""
+    if isinstance(settings, pd.DataFrame):
+        return settings
+    if isinstance(settings, Mapping | pd.Series):
+        one_row = all(np.ndim(value) == 0 for value in dict(settings).values())
+        return pd.DataFrame([dict(settings)] if one_row else dict(settings))
+    if isinstance(settings, Sequence) and all(isinstance(row, Mapping) for row in settings):
+        return pd.DataFrame(list(settings))
+    raise InputError(f"settings must be a DataFrame or mappings from input to 0 or 1, not {type(settings).__name__}")
+
+
+def on_off(column: "pd.Series[Any]") -> Bits:
+    """A column spelled 0/1, true/false, on/off or yes/no, in any letter case."""
+    values = column.to_numpy()
+    if values.dtype.kind in "biuf" and ((values == 0) | (values == 1)).all():
+        return values.astype(np.uint8)
+    codes, spellings = pd.factorize(column.astype(object))
+    bits = np.array([*(_SPELLINGS.get(str(each).strip().casefold(), 2) for each in spellings), 2], np.uint8)[codes]
+    if (bits == 2).any():
+        row = int(bits.argmax())
+        found = "is blank" if codes[row] < 0 else f"holds {str(values[row])!r}"
+        raise InputError(f"row {row + 1} of column {column.name!r} {found}; use 0/1, true/false, on/off or yes/no")
+    return bits
+
+
+def settings_matrix(settings: Settings, inputs: Sequence[str]) -> Bits:
+    """(rows, inputs), matched by name. Other columns are ignored."""
+    if isinstance(settings, dict):  # One setting at a time is a hot path, and a frame is slow to build.
+        row = [settings.get(name) for name in inputs]
+        if all(type(value) is int and 0 <= value <= 1 for value in row):
+            return np.array([row], dtype=np.uint8)
+    frame = as_frame(settings)
+    for name in inputs:
+        if name not in frame.columns:
+            raise unknown_name("column", name, frame.columns, "in the settings, which need every input")
+    chosen = frame[list(inputs)]
+    if chosen.shape[1] != len(inputs):
+        raise InputError(f"column {chosen.columns[chosen.columns.duplicated()][0]!r} appears twice")
+    matrix = np.empty((len(inputs), len(frame)), dtype=np.uint8)
+    for position, (_, column) in enumerate(chosen.items()):
+        matrix[position] = on_off(column)
+    return matrix.T

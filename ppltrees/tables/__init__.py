@@ -1,0 +1,1 @@
+"""Reading and encoding tables, and fitting networks to them."""

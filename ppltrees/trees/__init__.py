@@ -1,0 +1,1 @@
+"""Learning a hidden causal tree by experiment."""

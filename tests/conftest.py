@@ -1,0 +1,35 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data."""
+    folder = os.environ.get("PPLTREES_DATA")
+    if not folder:
+        pytest.skip("PPLTREES_DATA does not name the folder of public data")
+    return Path(folder).resolve()
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, which saves the imports."""
+    from ppltrees.cli.app import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Finished(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
