@@ -1,0 +1,49 @@
+"""What the text of a cell means: missing, a number, or text that a spreadsheet must not run."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "?"})
+
+_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_SURELY_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(0\d?|\d{4,})|\d+,\d+[eE].*)")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def guarded(text: str) -> str:
+    """`text` behind an apostrophe, if it would be run as a formula or read back as missing."""
+    return f"'{text}" if _needs_guard(text.lstrip("'")) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _needs_guard(text.lstrip("'")) else text
+
+
+def tidied(text: str) -> str:
+    """Without stray spaces, and with accents spelled one way."""
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+
+
+def as_numbers(texts: Sequence[str], decimal_comma: bool) -> list[int] | list[float] | None:
+    """A column's distinct cells as numbers, or None if one is not. Codes such as 007 are not.
+
+    Unless `decimal_comma` is expected, some cell must prove it: 1,2 may be a list, and 1,200 a count.
+    """
+    texts = [text.replace("\u2212", "-") for text in texts]
+    commas = [text for text in texts if "," in text]
+    if any(map(_SURELY_DECIMAL_COMMA.fullmatch, commas)) or (
+        decimal_comma and not all(map(_THOUSANDS.fullmatch, commas))
+    ):
+        texts = [text.replace(",", ".") for text in texts]
+    if not all(map(_NUMBER.fullmatch, texts)):
+        return None
+    numbers = [float(text) for text in texts]
+    if not all(number.is_integer() and abs(number) < 1e18 for number in numbers):
+        return numbers
+    return [int(text if text.isdigit() else number) for text, number in zip(texts, numbers, strict=True)]
+
+
+def _needs_guard(text: str) -> bool:
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return formula or (text != "" and text in MISSING_SPELLINGS)
