@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ppltrees.base.arguments import fraction, whole_number
-from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.arguments import whole_number
+from ppltrees.base.errors import LimitError
 from ppltrees.base.seeds import Seed, generator
-from ppltrees.scm.gates import parent_settings
 from ppltrees.scm.network import Network
+from ppltrees.scm.signed_sums import SignedSums
 from ppltrees.scm.tree import CausalTree
 from ppltrees.scm.variable import binary, check_table_size
 
@@ -50,20 +50,10 @@ def random_network(
     """
     if whole_number("size", size, 1) > MAX_RANDOM_VARIABLES:
         raise LimitError(f"size {size:,} passes the limit of {MAX_RANDOM_VARIABLES:,} variables")
-    if bias not in ("range", "ends"):
-        raise InputError(f"bias is 'range' or 'ends', not {bias!r}")
-    density, random, variables = (
-        fraction("edge_probability", edge_probability, closed=True),
-        generator(seed),
-        [],
-    )
-    families = [np.flatnonzero(random.random(child) < density) for child in range(size)]
-    for child, parents in enumerate(families):
+    prior, families = SignedSums(edge_probability, sharpness, bias), []
+    # Every family is checked before any table is built, so that a refusal is quick.
+    for child, (weights, offsets) in enumerate(prior.draw(1, size, generator(seed))):
+        parents = np.flatnonzero(weights[0])
         check_table_size(f"x{child}", (2,) * (len(parents) + 1))
-    for child, parents in enumerate(families):
-        reach = abs(len(parents) - 1)
-        offset = random.integers(-reach, reach + 1) if bias == "range" else random.choice([-reach, reach])
-        drive = (2.0 * parent_settings(len(parents)) - 1) @ random.choice([-1.0, 1.0], len(parents)) + offset
-        table = 1 / (1 + np.exp(-sharpness * drive))
-        variables.append(binary(f"x{child}", [f"x{parent}" for parent in parents], table))
-    return Network(variables)
+        families.append((child, parents, weights[0, parents], offsets[0]))
+    return Network(prior.variable(*family) for family in families)
