@@ -1,0 +1,58 @@
+"""What is believed about graphs and their tables before the rows are seen."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+
+import numpy as np
+
+from ppltrees.base.arrays import Floats
+from ppltrees.base.errors import InputError, unknown_name
+
+MAX_FAMILY_CELLS = 2**14
+MAX_PARENTS = 8
+
+DEFAULT_STRENGTH = 4.0
+# The pseudo-counts that each row of a table may have, under the adaptive prior.
+CONCENTRATIONS = np.array([0.125, 0.5, 2.0, 8.0, 32.0, 128.0])
+ALWAYS_OFFERED = 3
+MOST_PRIOR_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class GraphPrior:
+    """`sparsity`: a variable is this many times less likely to have k + 1 parents than k.
+
+    `strength`: the equivalent sample size of a BDeu prior on every table. None lets it adapt to each table.
+    `table_penalty`: log odds against each free parameter. None means 0, unless the conditions disagree widely.
+    """
+
+    sparsity: float = 1.5
+    strength: float | None = None
+    table_penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("sparsity", 1e-6), ("strength", 1e-6), ("table_penalty", 0)):
+            value = getattr(self, name)
+            if value is not None or name == "sparsity":
+                if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= 1e9:
+                    raise InputError(f"the prior's {name} must be a number from {least:g} to 1e9, not {value!r}")
+                object.__setattr__(self, name, float(value))
+
+    def log_size_weights(self, variables: int) -> Floats:
+        """The log prior of one parent set of each size. Reversing a covered edge leaves their sum unchanged."""
+        sizes = range(MAX_PARENTS + 1)
+        return np.array([-math.log(math.comb(variables - 1, k) or 1) - k * math.log(self.sparsity) for k in sizes])
+
+
+def as_prior(prior: GraphPrior | Mapping[str, float] | None) -> GraphPrior:
+    if prior is None or isinstance(prior, GraphPrior):
+        return prior or GraphPrior()
+    if not isinstance(prior, Mapping):
+        raise InputError(f"prior must be a GraphPrior or a mapping of its settings, not {prior!r}")
+    known = [field.name for field in fields(GraphPrior)]
+    for name in prior:
+        if name not in known:
+            raise unknown_name("prior setting", name, known)
+    return GraphPrior(**prior)

@@ -1,0 +1,168 @@
+"""One column as states: which columns are discrete, and how the others are cut into bins."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ppltrees.base.arguments import whole_number
+from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.errors import InputError, LimitError, listed
+from ppltrees.scm.variable import State
+from ppltrees.tables.cells import as_numbers
+from ppltrees.tables.encoded import MAX_STATES, MISSING
+
+Bins = int | Sequence[float]
+
+MOST_WHOLE_LEVELS = 32
+MOST_FRACTIONAL_LEVELS = 12
+FEWEST_IDENTIFIERS = 10
+
+_GENOTYPE = re.compile(r"((.)\2)+|.")
+
+
+class Column(NamedTuple):
+    states: tuple[State, ...]
+    codes: Ints
+    cuts: tuple[float, ...] = ()
+    note: str = ""
+
+
+def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_bin: bool) -> Column:
+    """`bins` is used if the column is continuous, or if the user named it: `always_bin`."""
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    try:
+        codes, distinct = (column.cat.codes.to_numpy(), column.cat.categories) if declared else pd.factorize(column)
+    except TypeError as error:
+        raise InputError(f"column {name!r} holds lists or other values that cannot be states") from error
+    values = [_plain(value) for value in distinct.tolist()]
+    if not declared:
+        _check_finite(name, values, codes)
+    numbers = [value for value in values if isinstance(value, Real) and not isinstance(value, bool)]
+    numeric = len(numbers) == sum(value is not None for value in values) > 0
+    present = int((codes >= 0).sum())
+    if numeric and bins is not None and (always_bin or (not declared and _continuous(numbers, present))):
+        if always_bin or not _numbers_the_rows(numbers, present):
+            return _binned(name, np.array([*values, None], dtype=np.float64)[codes], bins)
+    elif always_bin:
+        raise _stray_text(name, values, codes) or InputError(f"column {name!r} has no numbers to cut into bins")
+    _check_discrete(name, values, codes, numbers if numeric and not declared else [], present)
+    merged, note = (values, "") if declared else _one_letter_case(name, values, codes)
+    kept = list(dict.fromkeys(value for value in merged if value is not None))
+    if not declared:
+        kept.sort(key=lambda state: (isinstance(state, str), state))
+    positions = np.array([*(MISSING if value is None else kept.index(value) for value in merged), MISSING], np.int8)
+    if numeric and not declared and all(float(state).is_integer() for state in kept):
+        kept = [int(state) for state in kept]  # pandas turns whole numbers into floats beside a blank.
+    return Column(tuple(kept), positions[codes], note=note)
+
+
+def _plain(value: object) -> State | None:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float) else str(value).strip() or None
+
+
+def _first_row(codes: Ints, position: int) -> int:
+    return int((codes == position).argmax()) + 1
+
+
+def _check_finite(name: str, values: list[State | None], codes: Ints) -> None:
+    for position, value in enumerate(values):
+        if value in (np.inf, -np.inf):
+            raise InputError(f"row {_first_row(codes, position):,} of column {name!r} is infinite")
+
+
+def _continuous(numbers: Sequence[Any], present: int) -> bool:
+    whole = all(float(number).is_integer() for number in numbers)
+    scattered = len(numbers) >= (FEWEST_IDENTIFIERS if whole else 6) and 2 * len(numbers) > present
+    return scattered or len(numbers) > (MOST_WHOLE_LEVELS if whole else MOST_FRACTIONAL_LEVELS)
+
+
+def _numbers_the_rows(numbers: Sequence[Any], present: int) -> bool:
+    whole = all(float(number).is_integer() for number in numbers)
+    return whole and len(numbers) == present >= FEWEST_IDENTIFIERS and max(numbers) - min(numbers) < 2 * present
+
+
+def _stray_text(name: str, values: list[State | None], codes: Ints) -> InputError | None:
+    """The error for a column of numbers that a few cells of text have spoiled."""
+    text = [at for at, value in enumerate(values) if isinstance(value, str) and as_numbers([value], False) is None]
+    if not text or 2 * len(text) >= len(values):
+        return None
+    place = f"row {_first_row(codes, text[0]):,} of column {name!r}"
+    return InputError(f"{place} holds {values[text[0]]!r} among numbers; correct it, or blank it if it is missing")
+
+
+def _check_discrete(name: str, values: list[State | None], codes: Ints, numbers: Sequence[Any], present: int) -> None:
+    leave_out = "leave it out with variables (--variables or --exclude)"
+    if numbers and _continuous(numbers, present) and not _numbers_the_rows(numbers, present):
+        raise InputError(
+            f"column {name!r} looks continuous, with {len(numbers):,} different values in {present:,} rows; "
+            f"cut it into states with bins (--bins 3), or {leave_out}"
+        )
+    used = np.count_nonzero(np.bincount(codes[codes >= 0]))
+    mostly_distinct = used >= FEWEST_IDENTIFIERS and 2 * used > present
+    if (mostly_distinct or used > MOST_WHOLE_LEVELS) and (error := _stray_text(name, values, codes)):
+        raise error
+    if mostly_distinct:
+        raise InputError(
+            f"column {name!r} looks like an identifier, with {used:,} different values in {present:,} rows; {leave_out}"
+        )
+    if len(values) > MAX_STATES:
+        raise LimitError(
+            f"column {name!r} has {len(values):,} states and the limit is {MAX_STATES}; "
+            f"if it is an identifier, {leave_out}"
+        )
+
+
+def _one_letter_case(name: str, values: list[State | None], codes: Ints) -> tuple[list[State | None], str]:
+    """High, HIGH and high become the commonest of them. Genotypes such as AA, Aa and aa stay apart."""
+    counts = np.bincount(codes[codes >= 0], minlength=len(values))
+    usual: dict[str, str] = {}
+    merged = list(values)
+    for position in np.argsort(-counts, kind="stable"):
+        value = values[position]
+        ordinary = isinstance(value, str) and value in (value.lower(), value.upper(), value.title(), value.capitalize())
+        if ordinary and not _GENOTYPE.fullmatch(str(value).casefold()):
+            merged[position] = usual.setdefault(str(value).casefold(), str(value))
+    changed = [value for value, state in zip(values, merged, strict=True) if value != state]
+    return merged, f"In {name!r}, letter case was ignored in {listed(changed)}." if changed else ""
+
+
+def _binned(name: str, numbers: Floats, bins: Bins) -> Column:
+    present = numbers[~np.isnan(numbers)]
+    if np.ndim(bins) == 0:
+        count = whole_number("bins", bins, 2)
+        cuts = _quantile_cuts(present, count) if count <= MAX_STATES else range(count)
+    else:
+        cuts = _checked_cuts(name, bins)
+    if len(cuts) >= MAX_STATES:
+        raise LimitError(f"the bins of {name!r} pass the limit of {MAX_STATES} states")
+    shown = [f"{cut:.15g}" for cut in cuts]
+    labels = [f"up to {shown[0]}", *(f"{low} to {high}" for low, high in pairwise(shown)), f"above {shown[-1]}"]
+    codes = np.where(np.isnan(numbers), MISSING, np.searchsorted(cuts, numbers)).astype(np.int8)
+    return Column(tuple(labels), codes, tuple(cuts))
+
+
+def _quantile_cuts(present: Floats, count: int) -> Sequence[float]:
+    """Cuts that fill the bins equally, in as few digits as split the rows the same way."""
+    levels = np.unique(present)
+    at = np.searchsorted(levels, np.quantile(present, np.arange(1, count) / count, method="inverted_cdf"))
+    cuts = []
+    for position in np.unique(np.clip(at, 0, max(0, len(levels) - 2))):
+        low, high = levels[position], levels[min(position + 1, len(levels) - 1)]
+        rounded = (float(f"{value:.{digits}g}") for digits in range(1, 16) for value in (low, (low + high) / 2))
+        cuts.append(next((cut for cut in rounded if low <= cut < high), float(low)))
+    return cuts
+
+
+def _checked_cuts(name: str, bins: Any) -> Sequence[float]:
+    if len(bins) and all(isinstance(cut, Real) for cut in bins) and np.isfinite(bins).all():
+        if all(low < high for low, high in pairwise(bins)):
+            return [float(cut) for cut in bins]
+    raise InputError(f"the cut points of {name!r} must be finite numbers in rising order, not {bins!r}")
