@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+# Bound now, because importing the module of the same name later would replace the function.
+from ppltrees.compare import compare
+
 if TYPE_CHECKING:
     from ppltrees.base.errors import InputError as InputError
     from ppltrees.base.errors import LimitError as LimitError
@@ -71,7 +74,7 @@ _HOMES = {
     "Study": "trees.noisy.study",
     "LearnedTree": "trees.result",
 }
-__all__ = [*_HOMES, "crn"]
+__all__ = [*_HOMES, "compare", "crn"]
 
 
 def __getattr__(name: str) -> object:

@@ -46,6 +46,14 @@ class Network(Described):
         self.names: tuple[str, ...] = names
         self.causal_order: tuple[str, ...] = order
 
+    @staticmethod
+    def of(result: object) -> Network:
+        """A model itself, or the single best model in a learner's result."""
+        for model in (result, getattr(result, "tree", None), getattr(result, "network", None)):
+            if isinstance(model, Network):
+                return model
+        raise InputError(f"expected a model or a learner's result, not a {type(result).__name__}")
+
     @classmethod
     def from_pgmpy(cls, model: Any) -> Network:
         from ppltrees.scm.pgmpy_bridge import variables_from_pgmpy

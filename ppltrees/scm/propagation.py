@@ -22,13 +22,16 @@ class FlatTree(NamedTuple):
     tables: Floats
 
 
-def flat_tree(inputs: int, parents: Sequence[Sequence[int]], tables: Sequence[Floats]) -> FlatTree:
+def flat_tree(inputs: int, parents: Sequence[Sequence[int]], tables: Sequence[Floats] | Floats) -> FlatTree:
+    """`tables` has an array for each gate, or is those arrays joined."""
+    degrees = np.fromiter(map(len, parents), np.int64, len(parents))
+    joined = tables.ravel() if isinstance(tables, np.ndarray) else np.concatenate(tables)
     return FlatTree(
         inputs,
-        np.cumsum([0, *map(len, parents)], dtype=np.int64),
+        np.concatenate(([0], degrees.cumsum())),
         np.array([parent for gate in parents for parent in gate], dtype=np.int64),
-        np.cumsum([0, *map(len, tables)], dtype=np.int64),
-        np.concatenate(tables, dtype=np.float64),
+        np.concatenate(([0], (1 << degrees).cumsum())),
+        joined.astype(np.float64),
     )
 
 
@@ -40,6 +43,14 @@ def gate_output(table: Floats, parents: Ints, values: Floats, out: Floats) -> No
         for row in range(len(out)):
             low = table[0] * (1 - second[row]) + table[1] * second[row]
             high = table[2] * (1 - second[row]) + table[3] * second[row]
+            out[row] = low * (1 - first[row]) + high * first[row]
+        return
+    if len(parents) == 3:
+        first, second, third = values[parents[0]], values[parents[1]], values[parents[2]]
+        for row in range(len(out)):
+            on, off = third[row], 1 - third[row]
+            low = (table[0] * off + table[1] * on) * (1 - second[row]) + (table[2] * off + table[3] * on) * second[row]
+            high = (table[4] * off + table[5] * on) * (1 - second[row]) + (table[6] * off + table[7] * on) * second[row]
             out[row] = low * (1 - first[row]) + high * first[row]
         return
     folded = np.empty(len(table))
@@ -119,6 +130,25 @@ def table_gradient(tree: FlatTree, values: Floats, effects: Floats) -> Floats:
         entries = gradient[tree.table_start[gate] : tree.table_start[gate + 1]]
         setting_weights(parents, values, effects[tree.inputs + gate], entries)
     return gradient
+
+
+@compiled
+def peak_effects(tree: FlatTree) -> Floats:
+    """Each node's causal effect of greatest size, with its sign. The tree must be in normal form."""
+    peaks = np.zeros(tree.inputs + len(tree.parent_start) - 1)
+    peaks[-1] = 1.0
+    for gate in range(len(tree.parent_start) - 2, -1, -1):
+        first, size = tree.table_start[gate], tree.table_start[gate + 1] - tree.table_start[gate]
+        step = size
+        for link in range(tree.parent_start[gate], tree.parent_start[gate + 1]):
+            step //= 2
+            steepest = 0.0
+            for entry in range(size):
+                slope = tree.tables[first + (entry | step)] - tree.tables[first + entry]
+                if abs(slope) > abs(steepest):
+                    steepest = slope
+            peaks[tree.parents[link]] = steepest * peaks[tree.inputs + gate]
+    return peaks
 
 
 def target_probability(tree: FlatTree, rows: Ints | Floats) -> Floats:

@@ -46,7 +46,7 @@ class Variable:
         if self.table is None:
             raise InputError(
                 f"this needs the rate of input {self.name!r}, which is unknown; "
-                "set the input with do, or give rates with with_inputs"
+                "set the input with do, or give its rate (with_inputs, or --rate on the command line)"
             )
         return self.table
 

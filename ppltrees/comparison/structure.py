@@ -1,0 +1,95 @@
+"""Comparing graphs, whatever their tables."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.seeds import Seed, generator
+from ppltrees.scm.network import Network
+
+Edge = tuple[str, str]
+
+CAUSE_COLUMNS = {"from", "cause", "source", "parent"}
+EFFECT_COLUMNS = {"to", "effect", "target", "child"}
+MOST_SEPARATION_QUERIES = 400
+
+
+def is_edge_list(truth: object) -> bool:
+    return isinstance(truth, pd.DataFrame | nx.DiGraph | Iterable) and not isinstance(truth, str)
+
+
+def read_edges(truth: object, learned: Network) -> list[Edge]:
+    """Pairs, a DiGraph or a frame of causes and effects, with names spelled as in the learned model."""
+    if isinstance(truth, pd.DataFrame):
+        rows = _frame_edges(truth, learned)
+    else:
+        rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)  # type: ignore[call-overload]
+    by_spelling: dict[str, list[str]] = {}
+    for name in learned.names:
+        by_spelling.setdefault(name.casefold(), []).append(name)
+    edges = []
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, str) or np.shape(row) != (2,) or pd.isna(list(row)).any():
+            raise InputError(f"edge {number} is not a pair of a cause and an effect: {row!r}")
+        spellings = [by_spelling.get(str(name).casefold(), []) for name in row]
+        cause, effect = (each[0] if len(each) == 1 else str(name) for name, each in zip(row, spellings, strict=True))
+        edges.append((cause, effect))
+    return list(dict.fromkeys(edges))
+
+
+def _frame_edges(frame: pd.DataFrame, learned: Network) -> list[Sequence[object]]:
+    causes, effects = (
+        [column for column in frame.columns if str(column).casefold() in names]
+        for names in (CAUSE_COLUMNS, EFFECT_COLUMNS)
+    )
+    if len(causes) == len(effects) == 1:
+        return list(frame[causes + effects].itertuples(index=False))
+    if frame.shape[1] != 2:
+        raise InputError("an edge list needs two columns, or columns called from and to")
+    known = {name.casefold() for name in learned.names}
+    headless = all(str(column).casefold() in known for column in frame.columns)
+    return [*([tuple(frame.columns)] if headless else []), *frame.itertuples(index=False)]
+
+
+def check_same_names(kind: str, learned: Iterable[str], true: Iterable[str]) -> None:
+    learned, true = list(learned), list(true)
+    for names, others, where in ((true, learned, "of the truth"), (learned, true, "of the learned model")):
+        for name in sorted(set(names) - set(others)):
+            raise unknown_name(kind, name, others, f"{where}, which the other lacks")
+
+
+def edge_differences(learned: Iterable[Edge], true: Iterable[Edge]) -> pd.DataFrame:
+    """A row for each pair of variables that the graphs join differently. Their number is the SHD."""
+    found, real = set(learned), set(true)
+    rows = [(*edge, "reversed" if edge[::-1] in found - real else "missing") for edge in sorted(real - found)]
+    rows += [(*edge, "extra") for edge in sorted(found - real) if edge[::-1] not in real - found]
+    return pd.DataFrame(rows, columns=["cause", "effect", "fault"])
+
+
+def separation_agreement(learned: Network, true: Sequence[Edge], names: Sequence[str], seed: Seed) -> float | None:
+    """The share of d-separation statements on which the graphs agree, or None if the truth has a cycle.
+
+    Each query takes one variable and up to three others as evidence, and covers all the rest at once.
+    """
+    from ppltrees.scm.pgmpy_bridge import pgmpy_graph
+
+    if not nx.is_directed_acyclic_graph(nx.DiGraph(true)):
+        return None
+    random, graph = generator(seed), pgmpy_graph(names, true)
+    if len(names) <= 7:
+        groups = [each for size in range(1, 5) for each in combinations(names, size)]
+        queries = [(name, [other for other in group if other != name]) for group in groups for name in group]
+    else:
+        drawn = (random.choice(names, 1 + turn % 4, replace=False).tolist() for turn in range(MOST_SEPARATION_QUERIES))
+        queries = [(name, evidence) for name, *evidence in drawn]
+    wrong = total = 0
+    for name, evidence in queries:
+        others = set(names) - {name, *evidence}
+        connected = graph.active_trail_nodes(name, observed=evidence)[name]
+        wrong += len((learned.d_connected(name, evidence) ^ connected) & others)
+        total += len(others)
+    return 1 - wrong / total if total else 1.0

@@ -1,0 +1,58 @@
+"""`plot`: the right picture for any model or result."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.quiet import quietly
+from ppltrees.base.storage import PathLike, check_writable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+# For each class, its kinds of picture with the default first. By name, so that one plot does not import every learner.
+PICTURES = {
+    "CausalTree": {"tree": "trees.draw_tree"},
+    "Network": {"graph": "graphs.draw_network"},
+    "LearnedTree": {"tree": "trees.draw_learned_tree", "progress": "trees.draw_learning_curve"},
+    "TreePosterior": {"tree": "trials.draw_tree_posterior"},
+    "GraphPosterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
+    "TreeComparison": {"predictions": "comparison.draw_tree_comparison"},
+    "NetworkComparison": {"interventions": "comparison.draw_network_comparison"},
+}
+
+
+def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None) -> Figure:
+    """A matplotlib figure of a model, a learner's result or a comparison, saved to `path` if that is given."""
+    kinds = next((PICTURES[each.__name__] for each in type(thing).__mro__ if each.__name__ in PICTURES), None)
+    if kinds is None:
+        raise InputError(f"plot takes a model, a learner's result or a comparison, not a {type(thing).__name__}")
+    if kind is not None and kind not in kinds:
+        raise unknown_name("kind of picture", kind, kinds, f"for a {type(thing).__name__}")
+    if path is not None:
+        check_picture_path(path)
+    module, function = kinds[kind or next(iter(kinds))].split(".")
+    with quietly():
+        figure: Figure = getattr(import_module(f"ppltrees.plots.{module}"), function)(thing)
+        if path is not None:
+            _save(figure, path)
+    return figure
+
+
+def check_picture_path(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(f"cannot draw {path}: a picture's name ends in .png, .svg or .pdf")
+    check_writable(path)
+
+
+def _save(figure: Figure, path: PathLike) -> None:
+    import matplotlib
+
+    # No date and no random ids, so that the same result gives the same file.
+    undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(Path(path).suffix.lower())
+    with matplotlib.rc_context({"svg.hashsalt": "ppltrees", "svg.fonttype": "none"}), replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130, metadata=undated, format=Path(path).suffix.lower()[1:])
