@@ -15,7 +15,7 @@ MAX_PARENTS = 8
 
 DEFAULT_STRENGTH = 4.0
 # The pseudo-counts that each row of a table may have, under the adaptive prior.
-CONCENTRATIONS = np.array([0.125, 0.5, 2.0, 8.0, 32.0, 128.0])
+CONCENTRATIONS = np.array([0.25, 1.0, 3.0, 10.0, 40.0, 160.0])
 ALWAYS_OFFERED = 3
 MOST_PRIOR_SHARE = 0.25
 

@@ -21,6 +21,7 @@ from ppltrees.tables.targets import Conditions, conditions_from_column, conditio
 
 MAX_VARIABLES = 1000
 MAX_CELLS = 2**28
+OTHER_COLUMNS = "*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,9 @@ def encode_table(
             f"the limits are {MAX_VARIABLES:,} variables and {MAX_CELLS:,} cells"
         )
     design = _conditions(frame, interventions if column is None else column, conditions)
-    own_bins = {finder.find(name, where="in bins"): bins[name] for name in bins} if isinstance(bins, Mapping) else {}
-    shared_bins = None if isinstance(bins, Mapping) else bins
+    by_name = dict(bins) if isinstance(bins, Mapping) else {OTHER_COLUMNS: bins}
+    shared_bins = by_name.pop(OTHER_COLUMNS, None)
+    own_bins = {finder.find(name, where="in bins"): each for name, each in by_name.items()}
     encoded = {
         name: encode_column(name, frame[name], own_bins.get(name, shared_bins), name in own_bins) for name in names
     }
@@ -67,15 +69,11 @@ def encode_table(
         notes.append(f"Left out because every cell is missing: {listed(blank)}.")
     if unseen := sorted({name for targets in design.targets for name in targets} - set(columns)):
         notes.append(f"Some rows set {listed(unseen)}, left out of the variables; those rows count as observed.")
-    position = {name: at for at, name in enumerate(columns)}
-    was_set = np.zeros((len(design.targets), len(columns)), dtype=bool)
-    for condition, targets in enumerate(design.targets):
-        was_set[condition, [position[name] for name in targets if name in position]] = True
     codes = np.stack([each.codes for each in columns.values()], axis=1).astype(np.int8, copy=False)
     states = tuple(each.states for each in columns.values())
     cut_points = {name: each.cuts for name, each in columns.items() if each.cuts}
     report = TableReport(design, tuple(name for name in causes_only if name in columns), cut_points, tuple(notes))
-    return EncodedTable(tuple(columns), states, codes, was_set[design.of_row]), report
+    return EncodedTable(tuple(columns), states, codes, design.intervened(tuple(columns))), report
 
 
 def _frame(table: pd.DataFrame | PathLike) -> pd.DataFrame:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ppltrees.base.arrays import Ints
+from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.scm.settings import on_off
 from ppltrees.tables.names import NameFinder
@@ -25,6 +25,14 @@ class Conditions(NamedTuple):
     targets: tuple[tuple[str, ...], ...]
     of_row: Ints
     source: str
+
+    def intervened(self, names: Sequence[str]) -> Bools:
+        """(rows, names): which cells were set."""
+        position = {name: at for at, name in enumerate(names)}
+        was_set = np.zeros((len(self.targets), len(names)), dtype=bool)
+        for condition, targets in enumerate(self.targets):
+            was_set[condition, [position[name] for name in targets if name in position]] = True
+        return was_set[self.of_row]
 
 
 def no_conditions(rows: int) -> Conditions:

@@ -1,0 +1,34 @@
+"""The likelihood behind the score, as a Pyro model."""
+
+from collections.abc import Mapping, Sequence
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+
+from ppltrees.base.errors import InputError
+from ppltrees.graphs.mechanisms import cell_indices, table_prior
+from ppltrees.tables.encoded import EncodedTable
+
+
+def table_model(
+    table: EncodedTable, parents: Mapping[str, Sequence[str]], strengths: Mapping[str, float | None]
+) -> None:
+    """Draw each variable's concentration and table, then observe its column wherever it was not set.
+
+    A variable with a strength has BDeu's prior, and any other the adaptive one. The score is this model's evidence.
+    """
+    if table.missing_cells:
+        raise InputError("the Pyro model observes every cell, so it needs a table with none missing")
+    for child, name in enumerate(table.names):
+        causes = [table.names.index(parent) for parent in parents.get(name, ())]
+        natural, settings = ~table.intervened[:, child], int(table.sizes[causes].prod())
+        priors = torch.tensor(table_prior(table, child, settings, int(natural.sum()), strengths.get(name)))
+        level = pyro.sample(f"concentration:{name}", dist.Categorical(torch.ones(len(priors), dtype=torch.float64)))
+        rows = pyro.sample(f"table:{name}", dist.Dirichlet(priors[level].expand(settings, -1)).to_event(1))
+        setting = torch.tensor(cell_indices(table.sizes, table.codes.T, causes)).long()
+        with pyro.plate(f"rows:{name}", len(natural)), poutine.mask(mask=torch.tensor(natural)):
+            pyro.sample(
+                f"value:{name}", dist.Categorical(rows[setting]), obs=torch.tensor(table.codes[:, child]).long()
+            )
