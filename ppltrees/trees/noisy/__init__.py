@@ -1,0 +1,1 @@
+"""Bayesian trees from trials that pass or fail at random."""
