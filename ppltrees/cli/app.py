@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -34,8 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command, module in COMMANDS.items():
-    if find_spec(f"ppltrees.cli.{module}"):
-        app.command(command)(getattr(import_module(f"ppltrees.cli.{module}"), command.replace("-", "_")))
+    app.command(command)(getattr(import_module(f"ppltrees.cli.{module}"), command.replace("-", "_")))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -98,7 +98,7 @@ def compare(
 def show(
     model: ModelFile,
     picture: Picture = None,
-    kind: Annotated[str | None, typer.Option(help="Which picture: tree, progress, graph or matrix.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Which picture: tree, inputs, progress, graph or matrix.")] = None,
     output: Output = None,
     as_json: AsJson = False,
 ) -> None:

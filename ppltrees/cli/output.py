@@ -1,15 +1,20 @@
 """Results go to standard output, and to the files that the user asked for."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
 
 from ppltrees.base.description import Described, Description
+from ppltrees.base.errors import InputError
 
 
-def check_destinations(output: Path | None = None, picture: Path | None = None) -> None:
-    """Call before the work, so that a mistyped path does not cost its result."""
+def check_destinations(output: Path | None = None, picture: Path | None = None, sources: Sequence[Path] = ()) -> None:
+    """Call before the work, so that a mistyped path costs neither its result nor a file in `sources`."""
+    for source in sources:
+        if output is not None and output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"--output would overwrite {source}, which this command reads")
     if output is not None:
         from ppltrees.formats.files import check_model_path
 

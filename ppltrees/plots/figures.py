@@ -19,7 +19,11 @@ PICTURES = {
     "CausalTree": {"tree": "trees.draw_tree"},
     "Network": {"graph": "graphs.draw_network"},
     "LearnedTree": {"tree": "trees.draw_learned_tree", "progress": "trees.draw_learning_curve"},
-    "TreePosterior": {"tree": "trials.draw_tree_posterior"},
+    "TreePosterior": {
+        "tree": "trials.draw_tree_posterior",
+        "inputs": "trials.draw_input_effects",
+        "progress": "trials.draw_uncertainty",
+    },
     "GraphPosterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
     "TreeComparison": {"predictions": "comparison.draw_tree_comparison"},
     "NetworkComparison": {"interventions": "comparison.draw_network_comparison"},

@@ -55,7 +55,9 @@ class Draft:
         if found[0] not in self.parents or found[0] in frontier:
             return []
         for gate in found:
-            found += [parent for parent in self.parents[gate] if parent >= self.inputs and parent not in frontier]
+            for parent in self.parents[gate]:
+                if parent >= self.inputs and parent not in frontier:
+                    found.append(parent)
         return found[::-1]
 
     def children(self) -> dict[int, int]:
@@ -70,11 +72,15 @@ class Draft:
         """The whole tree, or the part under `top` with the nodes of `frontier` for its inputs."""
         gates = self.order(top, () if frontier is None else set(frontier))
         nodes = [*(range(self.inputs) if frontier is None else frontier), *gates]
-        number = dict(zip(nodes, range(len(nodes)), strict=True))
-        tables = [self.tables[gate].reshape(len(self.tables[gate]), -1) for gate in gates]
-        parents = [[number[parent] for parent in self.parents[gate]] for gate in gates]
-        copies = np.concatenate(tables, axis=1)
-        return Layout(flat_tree(len(nodes) - len(gates), parents, copies[0]), copies, nodes)
+        joined = np.concatenate([self.tables[gate] for gate in gates], axis=None)
+        flat = flat_tree(len(nodes) - len(gates), [self.parents[gate] for gate in gates], joined)
+        place = np.empty(max(nodes) + 1, dtype=np.int64)
+        place[nodes] = np.arange(len(nodes))
+        # `joined` runs gate by gate, and within a gate copy by copy.
+        sizes, count = np.diff(flat.table_start), len(self.tables[gates[0]])
+        first_copy = np.arange(flat.table_start[-1]) + (flat.table_start[:-1] * (count - 1)).repeat(sizes)
+        copies = joined[first_copy + np.arange(count)[:, None] * sizes.repeat(sizes)]
+        return Layout(flat._replace(parents=place[flat.parents], tables=copies[0]), copies, nodes)
 
     def set_tables(self, layout: Layout, copies: Floats) -> None:
         starts = layout.flat.table_start.tolist()

@@ -15,6 +15,7 @@ from ppltrees.scm.tree import CausalTree
 from ppltrees.scm.variable import binary
 
 ROUNDING = 1e-14
+DUST = 1e-12
 # Tables this close, as a share of their range, have the same canonical form.
 SAME_TABLE = 1e-7
 WIDEST_FULL_SEARCH = 8
@@ -75,6 +76,20 @@ def canonical(flat: FlatTree, tolerance: float = SAME_TABLE) -> Draft:
         split(draft, gate, tolerance * np.ptp(draft.tables[gate]))
     orient(draft)
     return draft
+
+
+def tidy(flat: FlatTree) -> FlatTree:
+    """A learner's tree as users get it: canonical, parents in the order of the inputs, and no dust beside 0 or 1."""
+    draft = canonical(flat, DUST)
+    first = {node: node for node in range(draft.inputs)}
+    for gate in draft.order():
+        parents, table = draft.parents[gate], draft.tables[gate]
+        order = sorted(range(len(parents)), key=lambda axis: first[parents[axis]])
+        first[gate] = min((first[parent] for parent in parents), default=0)
+        table = np.where(np.abs(table - table.round()) <= DUST * table.max(), table.round(), table).clip(0, 1)
+        draft.parents[gate] = tuple(parents[axis] for axis in order)
+        draft.tables[gate] = table.transpose(0, *(1 + axis for axis in order))
+    return draft.layout().flat
 
 
 def split(draft: Draft, gate: int, tolerance: float) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Branch:
     negated: bool = False
     table: Floats | None = None
     operands: list["Branch"] = field(default_factory=list)
+    first_input: int = 0
 
     @property
     def gate_words(self) -> str:
@@ -48,7 +50,7 @@ class Branch:
 
 def outline(tree: CausalTree) -> Branch:
     draft, names = Draft.from_flat(tree.flat), (*tree.inputs, *tree.gates)
-    branches = {node: Branch(name) for node, name in enumerate(tree.inputs)}
+    branches = {node: Branch(name, first_input=node) for node, name in enumerate(tree.inputs)}
     for gate in draft.order():
         table = draft.tables[gate][0]
         logic = read_logic(table)
@@ -64,6 +66,9 @@ def outline(tree: CausalTree) -> Branch:
                 branch.noisy, branch.table = branch.noisy or operand.noisy, None
             else:
                 branch.operands.append(operand)
+        branch.first_input = min((operand.first_input for operand in branch.operands), default=0)
+        if branch.table is None:
+            branch.operands.sort(key=attrgetter("first_input"))
         branches[gate] = branch
     return branches[draft.root]
 

@@ -5,6 +5,7 @@ P(on) for its parents' settings, the last parent fastest. Arrays are (nodes, row
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -29,38 +30,58 @@ def flat_tree(inputs: int, parents: Sequence[Sequence[int]], tables: Sequence[Fl
     return FlatTree(
         inputs,
         np.concatenate(([0], degrees.cumsum())),
-        np.array([parent for gate in parents for parent in gate], dtype=np.int64),
+        np.fromiter(chain.from_iterable(parents), np.int64),
         np.concatenate(([0], (1 << degrees).cumsum())),
         joined.astype(np.float64),
     )
+
+
+Corners = tuple[float, float, float, float]
+
+
+@compiled
+def _corners(tables: Floats, start: int) -> Corners:
+    return tables[start], tables[start + 1], tables[start + 2], tables[start + 3]
+
+
+@compiled
+def _blend(off: float, on: float, probability: float) -> float:
+    return off * (1 - probability) + on * probability
+
+
+@compiled
+def _pair_output(table: Corners, first: float, second: float) -> float:
+    return _blend(_blend(table[0], table[1], second), _blend(table[2], table[3], second), first)
+
+
+@compiled
+def _pair_slope(table: Corners, position: int, other: float) -> float:
+    alone, partner = (table[1], table[2]) if position else (table[2], table[1])
+    return _blend(alone - table[0], table[3] - partner, other)
 
 
 @compiled
 def gate_output(table: Floats, parents: Ints, values: Floats, out: Floats) -> None:
     """P(gate on) in each row, from the probabilities `values[parent]` of its independent parents."""
     if len(parents) == 2:
-        first, second = values[parents[0]], values[parents[1]]
+        first, second, low = values[parents[0]], values[parents[1]], _corners(table, 0)
         for row in range(len(out)):
-            low = table[0] * (1 - second[row]) + table[1] * second[row]
-            high = table[2] * (1 - second[row]) + table[3] * second[row]
-            out[row] = low * (1 - first[row]) + high * first[row]
+            out[row] = _pair_output(low, first[row], second[row])
         return
     if len(parents) == 3:
         first, second, third = values[parents[0]], values[parents[1]], values[parents[2]]
+        low, high = _corners(table, 0), _corners(table, 4)
         for row in range(len(out)):
-            on, off = third[row], 1 - third[row]
-            low = (table[0] * off + table[1] * on) * (1 - second[row]) + (table[2] * off + table[3] * on) * second[row]
-            high = (table[4] * off + table[5] * on) * (1 - second[row]) + (table[6] * off + table[7] * on) * second[row]
-            out[row] = low * (1 - first[row]) + high * first[row]
+            off, on = _pair_output(low, second[row], third[row]), _pair_output(high, second[row], third[row])
+            out[row] = _blend(off, on, first[row])
         return
     folded = np.empty(len(table))
     for row in range(len(out)):
         size, source = len(table), table
         for parent in parents:
             size //= 2
-            on = values[parent, row]
             for entry in range(size):
-                folded[entry] = source[entry] * (1 - on) + source[entry + size] * on
+                folded[entry] = _blend(source[entry], source[entry + size], values[parent, row])
             source = folded
         out[row] = source[0]
 
@@ -69,10 +90,9 @@ def gate_output(table: Floats, parents: Ints, values: Floats, out: Floats) -> No
 def gate_slope(table: Floats, parents: Ints, position: int, values: Floats, out: Floats) -> None:
     """The change in P(gate on), in each row, when the parent at `position` goes from off to on."""
     if len(parents) == 2:
-        other, step = values[parents[1 - position]], 2 - position
-        low, high = table[step] - table[0], table[3] - table[3 - step]
+        other, corners = values[parents[1 - position]], _corners(table, 0)
         for row in range(len(out)):
-            out[row] = low * (1 - other[row]) + high * other[row]
+            out[row] = _pair_slope(corners, position, other[row])
         return
     halves = table.reshape(1 << position, 2, -1)
     others = np.concatenate((parents[:position], parents[position + 1 :]))
@@ -96,28 +116,40 @@ def setting_weights(parents: Ints, values: Floats, scale: Floats, out: Floats) -
 @compiled
 def forward(tree: FlatTree, settings: Floats) -> Floats:
     """P(node on) for every node. `settings` is (inputs, rows): 0, 1 or an independent rate."""
-    gates = len(tree.parent_start) - 1
-    values = np.empty((tree.inputs + gates, settings.shape[1]))
-    values[: tree.inputs] = settings
-    for gate in range(gates):
-        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1]]
-        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
-        gate_output(table, parents, values, values[tree.inputs + gate])
+    inputs, starts, parents, entries, tables = tree
+    values = np.empty((inputs + len(starts) - 1, settings.shape[1]))
+    for node in range(inputs):
+        for row in range(settings.shape[1]):
+            values[node, row] = settings[node, row]
+    for gate in range(len(starts) - 1):
+        first, last, start = starts[gate], starts[gate + 1], entries[gate]
+        if last - first == 2:  # Without slices, which would cost more than the arithmetic of a few rows.
+            left, right, corners = parents[first], parents[first + 1], _corners(tables, start)
+            for row in range(settings.shape[1]):
+                values[inputs + gate, row] = _pair_output(corners, values[left, row], values[right, row])
+        else:
+            gate_output(tables[start : entries[gate + 1]], parents[first:last], values, values[inputs + gate])
     return values
 
 
 @compiled
 def backward(tree: FlatTree, values: Floats) -> Floats:
     """Each node's causal effect on the target, by the chain rule. `values` comes from `forward`."""
+    inputs, starts, parents, entries, tables = tree
     effects = np.zeros_like(values)
     effects[-1] = 1.0
-    for gate in range(len(tree.parent_start) - 2, -1, -1):
-        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1]]
-        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
-        for position, parent in enumerate(parents):
-            gate_slope(table, parents, position, values, effects[parent])
+    for gate in range(len(starts) - 2, -1, -1):
+        first, last, start = starts[gate], starts[gate + 1], entries[gate]
+        for position in range(last - first):
+            parent = parents[first + position]
+            if last - first == 2:
+                other, corners = parents[last - 1 - position], _corners(tables, start)
+                for row in range(values.shape[1]):
+                    effects[parent, row] = _pair_slope(corners, position, values[other, row])
+            else:
+                gate_slope(tables[start : entries[gate + 1]], parents[first:last], position, values, effects[parent])
             for row in range(values.shape[1]):
-                effects[parent, row] *= effects[tree.inputs + gate, row]
+                effects[parent, row] *= effects[inputs + gate, row]
     return effects
 
 

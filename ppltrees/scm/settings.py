@@ -13,7 +13,7 @@ Settings = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _OFF = ("0", "0.0", "0,0", "false", "off", "no")
 _ON = ("1", "1.0", "1,0", "true", "on", "yes")
-_SPELLINGS = {**dict.fromkeys(_OFF, 0), **dict.fromkeys(_ON, 1)}
+SPELLINGS = {**dict.fromkeys(_OFF, 0), **dict.fromkeys(_ON, 1)}
 
 
 def as_frame(settings: Settings) -> pd.DataFrame:
@@ -34,7 +34,7 @@ def on_off(column: "pd.Series[Any]") -> Bits:
     if values.dtype.kind in "biuf" and ((values == 0) | (values == 1)).all():
         return values.astype(np.uint8)
     codes, spellings = pd.factorize(column.astype(object))
-    bits = np.array([*(_SPELLINGS.get(str(each).strip().casefold(), 2) for each in spellings), 2], np.uint8)[codes]
+    bits = np.array([*(SPELLINGS.get(str(each).strip().casefold(), 2) for each in spellings), 2], np.uint8)[codes]
     if (bits == 2).any():
         row = int(bits.argmax())
         found = "is blank" if codes[row] < 0 else f"holds {str(values[row])!r}"
@@ -45,8 +45,8 @@ def on_off(column: "pd.Series[Any]") -> Bits:
 def settings_matrix(settings: Settings, inputs: Sequence[str]) -> Bits:
     """(rows, inputs), matched by name. Other columns are ignored."""
     if isinstance(settings, dict):  # One setting at a time is a hot path, and a frame is slow to build.
-        row = [settings.get(name) for name in inputs]
-        if all(type(value) is int and 0 <= value <= 1 for value in row):
+        row = list(map(settings.get, inputs))
+        if set(map(type, row)) <= {int, bool} and set(row) <= {0, 1}:
             return np.array([row], dtype=np.uint8)
     frame = as_frame(settings)
     for name in inputs:
