@@ -57,7 +57,8 @@ def _posterior(
     table: EncodedTable, constraints: Constraints, prior: GraphPrior, algorithm: str, random: np.random.Generator
 ) -> tuple[GraphDraws, Bools]:
     size, model, required = len(table.names), scoring_model(table, constraints, prior), constraints.required
-    imputer = Imputer(table, random, prior.strength) if table.missing_cells else None
+    strengths = [prior.strengths(equivalent) for equivalent in model.equivalent]
+    imputer = Imputer(table, random, strengths) if table.missing_cells else None
     rows = counted_rows(table, table.codes if imputer is None else imputer.codes)
     quick = size <= MOST_VARIABLES_FOR_AUTO_EXACT and size * 2 ** (size - 1) * len(rows.repeats) <= MOST_AUTO_EXACT_WORK
     if algorithm == "exact" or (algorithm == "auto" and quick and imputer is None):

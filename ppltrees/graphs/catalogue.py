@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.base.progress import report
 from ppltrees.graphs.parent_sets import NO_PARENT, Parents, distinct_families, family_keys, from_adjacency, in_order
-from ppltrees.graphs.prior import MAX_PARENTS
+from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
 from ppltrees.graphs.score import Model, Rows, score_extensions
 from ppltrees.graphs.threads import in_parallel
 
-# A set this far below one of its subsets, plus the log of the number of variables, is dropped.
-LOG_MARGIN = 6.0
+# A set whose log weight is this far below a subset's is dropped. With few variables, far more can be kept.
+LOG_MARGIN = 7.5
+FEW_VARIABLES = 20
 CELLS_PER_TASK = 2**26
 SCORES_AT_ONCE = 2**22
 GROWTH_WORK = 2**26
@@ -44,7 +45,7 @@ class Catalogue:
         self.extend(np.arange(self.size), self.smallest_graph)
         self._floors = self.scores_of(self.smallest_graph)
 
-    def extend(self, children: Ints, bases: Parents) -> None:
+    def extend(self, children: Ints, bases: Parents, stage: str = "") -> None:
         """Add each base, and each base with one more parent."""
         keys, first = np.unique(family_keys(children, bases, self.size), return_index=True)
         fresh = ~np.isin(keys, self._extended, assume_unique=True)
@@ -52,6 +53,8 @@ class Catalogue:
         children, bases = children[first[fresh]], bases[first[fresh]]
         step = max(1, SCORES_AT_ONCE // self.size)
         for start in range(0, len(children), step):
+            if stage:
+                report(stage, start, len(children))
             self._add(children[start : start + step], bases[start : start + step])
 
     def surround(self, graphs: Parents) -> None:
@@ -83,6 +86,14 @@ class Catalogue:
             self._sorted[improving_only] = Choices(starts, self.parents.take(kept, axis=0), self.scores[kept])
         return self._sorted[improving_only]
 
+    def admits(self, children: Ints, parents: Parents) -> Bools:
+        """Which families keep to the constraints and the limit on cells."""
+        absent, sizes = parents == NO_PARENT, self.model.sizes
+        allowed = (self.model.allowed[children[:, None], parents] | absent).all(axis=1)
+        held = (self.required[parents, children[:, None]] & ~absent).sum(axis=1)
+        cells = np.where(absent, 1.0, sizes[parents]).prod(axis=1) * sizes[children]
+        return allowed & (held == self.required.sum(axis=0)[children]) & (cells <= MAX_FAMILY_CELLS)  # type: ignore[no-any-return]
+
     def scores_of(self, graph: Parents) -> Floats:
         """The score of each family, all of which must have been added."""
         return self.scores[np.searchsorted(self._keys, family_keys(np.arange(self.size), graph, self.size))]
@@ -97,7 +108,7 @@ class Catalogue:
         self._sorted.clear()
         scores = extension_scores(self.rows, self.model, children, bases, np.zeros_like(children))
         own = scores[np.arange(len(children)), children]
-        least = np.maximum(own, self._floors[children]) - LOG_MARGIN - math.log(self.size)
+        least = np.maximum(own, self._floors[children]) - LOG_MARGIN * (1 + (self.size <= FEW_VARIABLES))
         wanted = scores > least[:, None]
         wanted[np.arange(len(children)), children] = True
         base, added = np.nonzero(wanted)

@@ -23,6 +23,7 @@ def exact_posterior(
 ) -> tuple[Floats, Parents]:
     """The probability of each edge, (cause, effect), and independent draws of the graph."""
     weights = all_family_weights(rows, model, required)
+    weights -= weights.max(axis=1, keepdims=True)
     size = len(weights)
     within = weights.copy()  # The total weight of a variable's parent sets within each set.
     for bit in range(size):
@@ -36,7 +37,7 @@ def exact_posterior(
 
 
 def all_family_weights(rows: Rows, model: Model, required: Bools) -> Floats:
-    """(variables, sets): the log weight of each parent set, relative to the variable's best."""
+    """(variables, sets): the log weight of each parent set."""
     size = len(model.sizes)
     weights = np.full((size, 1 << size), -np.inf)
     children, bases, lowest = np.arange(size), from_adjacency(required), np.zeros(size, dtype=np.int64)
@@ -48,7 +49,7 @@ def all_family_weights(rows: Rows, model: Model, required: Bools) -> Floats:
         weights[children, ((1 << (bases.astype(np.int64) + 1)) >> 1).sum(axis=1)] = scores[base, added]
         growing = (added != children) & (added < size - 1) & (bases[:, -1] < 0)
         children, bases, lowest = children[growing], bases[growing], added[growing] + 1
-    return weights - weights.max(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return weights
 
 
 @compiled

@@ -18,6 +18,7 @@ from ppltrees.scm.variable import Variable
 from ppltrees.tables.encoded import EncodedTable
 
 COMPLETIONS = 16
+MOST_COMPLETED_CELLS = 2**27
 SETTLING_SWEEPS = 20
 
 
@@ -27,10 +28,10 @@ class TableFitter:
     Draw number d of the flattened `graphs` goes with completion `completion_of(d)`.
     """
 
-    def __init__(self, table: EncodedTable, graphs: Parents, strength: float | None, seed: int) -> None:
-        self.table, self.strength, self.seed = table, strength, seed
+    def __init__(self, table: EncodedTable, graphs: Parents, strengths: Floats | None, seed: int) -> None:
+        self.table, self.strengths, self.seed = table, strengths, seed
         self.graphs = graphs.reshape(-1, *graphs.shape[-2:])
-        self.completions = COMPLETIONS if table.missing_cells else 1
+        self.completions = min(COMPLETIONS, 1 + MOST_COMPLETED_CELLS // table.codes.size) if table.missing_cells else 1
         self._posteriors: dict[tuple[int, tuple[int, ...]], TablePosterior] = {}
 
     def completion_of(self, draw: int) -> int:
@@ -48,7 +49,7 @@ class TableFitter:
         family = (*parents, child)
         if (completion, family) not in self._posteriors:
             counts = self._counts(family, completion)
-            self._posteriors[completion, family] = table_posterior(self.table, child, counts, self.strength)
+            self._posteriors[completion, family] = table_posterior(self.table, child, counts, self.strengths)
         return self._posteriors[completion, family]
 
     def network(self, graph: Parents, completions: Iterable[int], kept: Iterable[int] | None = None) -> Network:
@@ -71,7 +72,8 @@ class TableFitter:
 
     @cached_property
     def _fillings(self) -> list[NDArray[np.int8]]:
-        imputer, fillings = Imputer(self.table, np.random.default_rng(self.seed), self.strength), []
+        strengths = [self.strengths] * len(self.table.names)
+        imputer, fillings = Imputer(self.table, np.random.default_rng(self.seed), strengths), []
         for completion in range(self.completions):
             graph = self.graphs[(2 * completion + 1) * len(self.graphs) // (2 * self.completions)]
             imputer.redraw(graph, sweeps=3 if completion else SETTLING_SWEEPS)

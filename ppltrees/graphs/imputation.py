@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,13 @@ from ppltrees.tables.encoded import MAX_STATES, MISSING, EncodedTable
 
 
 class Imputer:
-    """Holds one completion of the table in `codes`, at first drawn from each column's frequencies."""
+    """Holds one completion of the table in `codes`, at first drawn from each column's frequencies.
 
-    def __init__(self, table: EncodedTable, random: np.random.Generator, strength: float | None = None) -> None:
-        self.table, self.random, self.strength, self.codes = table, random, strength, table.codes.copy()
+    `strengths` has each variable's `GraphPrior.strengths`.
+    """
+
+    def __init__(self, table: EncodedTable, random: np.random.Generator, strengths: Sequence[Floats | None]) -> None:
+        self.table, self.random, self.strengths, self.codes = table, random, strengths, table.codes.copy()
         for variable, frequencies in enumerate(table.frequencies):
             holes = np.flatnonzero(table.codes[:, variable] == MISSING)
             self.codes[holes, variable] = random.choice(len(frequencies), len(holes), p=frequencies)
@@ -45,7 +49,7 @@ class Imputer:
             columns, tables = np.ascontiguousarray(self.codes.T), []
             for child, family in enumerate(families):
                 counts = family_counts(sizes, columns, natural[child], family)
-                tables.append(table_posterior(table, child, counts, self.strength).draw(1, self.random).ravel())
+                tables.append(table_posterior(table, child, counts, self.strengths[child]).draw(1, self.random).ravel())
             offsets = np.cumsum([0, *map(len, tables)])[:-1]
             chances = np.concatenate(tables)
             _sweep(

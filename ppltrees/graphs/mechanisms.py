@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.graphs.prior import CONCENTRATIONS
 from ppltrees.graphs.score import levels_offered
 from ppltrees.tables.encoded import EncodedTable
@@ -39,22 +39,25 @@ def cell_indices(sizes: Ints, columns: NDArray[np.int8], variables: Sequence[int
     return cells
 
 
-def family_counts(sizes: Ints, columns: NDArray[np.int8], weights: Floats, family: Sequence[int]) -> Floats:
+def family_counts(sizes: Ints, columns: NDArray[np.int8], weights: Ints | Bools, family: Sequence[int]) -> Floats:
     """(settings, states) for `family`, which lists the parents and then the child."""
     counts = np.bincount(cell_indices(sizes, columns, family), weights, int(sizes[list(family)].prod()))
     return counts.reshape(-1, sizes[family[-1]]).astype(np.float64)
 
 
-def table_prior(table: EncodedTable, child: int, settings: int, rows: int, strength: float | None) -> Floats:
-    """The pseudo-counts of each equally likely component, (components, 1, states)."""
-    if strength:
-        return np.full((1, 1, table.sizes[child]), strength / settings / table.sizes[child])
-    return CONCENTRATIONS[: levels_offered(settings, rows), None, None] * table.frequencies[child]
+def table_prior(table: EncodedTable, child: int, totals: Floats, strengths: Floats | None) -> tuple[Floats, Floats]:
+    """Each component's log weight and its pseudo-counts, (components, 1, states). `totals` counts each setting."""
+    if strengths is None:
+        levels = CONCENTRATIONS[: levels_offered(len(totals), int(totals.sum()))]
+        return np.zeros(len(levels)), levels[:, None, None] * table.frequencies[child]
+    shares = strengths[: levels_offered(1, int(totals.sum())), None] / len(totals)
+    weights = log_evidence(totals, shares * np.ones(len(totals)))
+    return weights, shares[..., None] * np.full(table.sizes[child], 1 / table.sizes[child])
 
 
-def table_posterior(table: EncodedTable, child: int, counts: Floats, strength: float | None = None) -> TablePosterior:
-    prior = table_prior(table, child, len(counts), int(counts.sum()), strength)
-    evidence = log_evidence(counts, prior).sum(axis=-1)
+def table_posterior(table: EncodedTable, child: int, counts: Floats, strengths: Floats | None) -> TablePosterior:
+    log_weights, prior = table_prior(table, child, counts.sum(axis=1), strengths)
+    evidence = log_weights + log_evidence(counts, prior).sum(axis=-1)
     weights = np.exp(evidence - evidence.max())
     return TablePosterior(weights / weights.sum(), prior + counts)
 

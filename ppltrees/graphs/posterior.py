@@ -114,4 +114,4 @@ class GraphPosterior(Described):
 
     @cached_property
     def _fitter(self) -> TableFitter:
-        return TableFitter(self.table, self.draws.graphs, self.prior.strength, self.seed)
+        return TableFitter(self.table, self.draws.graphs, self.prior.strengths(), self.seed)

@@ -13,8 +13,7 @@ from ppltrees.base.errors import InputError, unknown_name
 MAX_FAMILY_CELLS = 2**14
 MAX_PARENTS = 8
 
-DEFAULT_STRENGTH = 4.0
-# The pseudo-counts that each row of a table may have, under the adaptive prior.
+# The values, equally likely, that the weight of a Dirichlet prior may take.
 CONCENTRATIONS = np.array([0.25, 1.0, 3.0, 10.0, 40.0, 160.0])
 ALWAYS_OFFERED = 3
 MOST_PRIOR_SHARE = 0.25
@@ -39,6 +38,12 @@ class GraphPrior:
                 if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= 1e9:
                     raise InputError(f"the prior's {name} must be a number from {least:g} to 1e9, not {value!r}")
                 object.__setattr__(self, name, float(value))
+
+    def strengths(self, equivalent: bool = False) -> Floats | None:
+        """The equivalent sample sizes that a table's BDeu prior mixes, or None for the adaptive prior."""
+        if self.strength is not None:
+            return np.full(len(CONCENTRATIONS), self.strength)
+        return CONCENTRATIONS if equivalent else None
 
     def log_size_weights(self, variables: int) -> Floats:
         """The log prior of one parent set of each size. Reversing a covered edge leaves their sum unchanged."""

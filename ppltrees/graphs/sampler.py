@@ -4,24 +4,28 @@ import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.progress import report
-from ppltrees.graphs.catalogue import Catalogue
+from ppltrees.graphs.catalogue import FEW_VARIABLES, Catalogue
 from ppltrees.graphs.chains import Chain, block_partners, new_chains
 from ppltrees.graphs.convergence import diagnose, disagreement
 from ppltrees.graphs.draws import DRAWS_PER_CHAIN, GraphDraws
 from ppltrees.graphs.imputation import Imputer
 from ppltrees.graphs.parent_sets import Parents, edge_shares
 from ppltrees.graphs.score import Model, Rows, counted_rows
-from ppltrees.graphs.search import search, seed_catalogue
+from ppltrees.graphs.search import search
 from ppltrees.graphs.threads import in_parallel
 
-# Each further attempt is twice as long, with larger blocks around the edges on which the chains disagreed.
-BLOCK_SIZES = (4, 6, 7, 7)
+# Each further attempt doubles the run, with larger blocks around the edges on which the chains disagreed.
+BLOCK_SIZES = (4, 4, 6, 7, 7, 7)
+MOST_ATTEMPTS_WITH_MISSING_CELLS = 3
+# Past this R-hat the chains had not yet found their level, and the draws so far are dropped.
+HOPELESS_R_HAT = 1.2
 WARM_UP_ROUNDS = 3
 WARM_UP_DRAWS = 25
 STRETCHES = 25
-# Up to this many variables, moves are so cheap that the chains run far past convergence.
-FEW_VARIABLES = 20
-LONG_RUN = 8
+# With few variables, moves are so cheap that the chains run this many times as long, and aim for precision.
+LONG_RUN = 10
+PRECISE_DRAWS = 4000
+MOST_ATTEMPTS_AT_PRECISION = 4
 SEARCHES_WITH_MISSING_CELLS = 6
 
 
@@ -31,39 +35,44 @@ def sample_graphs(
     """`imputer` holds the table's missing cells, if it has any."""
     catalogue = Catalogue(rows, model, required)
     chains, imputers = new_chains(catalogue, random), []
-    seed_catalogue(catalogue)
     search(catalogue, chains)
     if imputer is not None:
         # Cells first filled at random suggest false edges, which go as better graphs fill them better.
         for turn in range(SEARCHES_WITH_MISSING_CELLS):
             imputer.redraw(chains[turn % len(chains)].graph, sweeps=8)
             catalogue = Catalogue(counted_rows(imputer.table, imputer.codes), model, required)
-            seed_catalogue(catalogue)
             search(catalogue, chains)
         imputers = [imputer.fork(chain.random) for chain in chains]
-    size = catalogue.size
-    oversampling = LONG_RUN if size <= FEW_VARIABLES else 1
-    graphs, unsettled, moves_made = np.stack([chain.graph for chain in chains])[:, None], None, 0
-    for attempt, block_size in enumerate(BLOCK_SIZES):
-        moves = -(-size // block_size) * 2**attempt
-        for _ in range(WARM_UP_ROUNDS):
+    return _sample(catalogue, chains, imputers)
+
+
+def _sample(catalogue: Catalogue, chains: list[Chain], imputers: list[Imputer]) -> GraphDraws:
+    oversampling = LONG_RUN if catalogue.size <= FEW_VARIABLES else 1
+    graphs, unsettled = np.stack([chain.graph for chain in chains])[:, None], None
+    kept: list[tuple[Parents, Floats]] = []
+    moves_made = 0
+    for attempt, block_size in enumerate(BLOCK_SIZES[: MOST_ATTEMPTS_WITH_MISSING_CELLS if imputers else None]):
+        effort = 2 ** max(0, attempt - 1)
+        moves = -(-catalogue.size // BLOCK_SIZES[0]) * effort
+        for _ in range(1 if kept else WARM_UP_ROUNDS):
             partners = block_partners(catalogue.choices(improving_only=True), edge_shares(graphs), unsettled)
-            graphs, _ = _advance(catalogue, chains, [], partners, block_size, WARM_UP_DRAWS * oversampling, moves)
+            warm, _ = _advance(catalogue, chains, [], partners, block_size, WARM_UP_DRAWS * oversampling, moves)
+            graphs = np.concatenate([graphs, warm], axis=1)
             catalogue.surround_commonest(graphs)
-        parts = []
+            unsettled = disagreement(graphs)
         for stretch in range(STRETCHES):
-            report(
-                "Sampling graphs" + " again" * (attempt > 0), attempt * STRETCHES + stretch, (attempt + 1) * STRETCHES
-            )
+            report(f"Sampling graphs{f', attempt {attempt + 1}' * (attempt > 0)}", stretch, STRETCHES)
             draws = DRAWS_PER_CHAIN * oversampling // STRETCHES
-            parts.append(_advance(catalogue, chains, imputers, partners, block_size, draws, moves, 2**attempt))
-        graphs, scores = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+            kept.append(_advance(catalogue, chains, imputers, partners, block_size, draws, moves, effort))
+        step = 1 + (len(kept) > STRETCHES)
+        graphs, scores = (np.concatenate(part, axis=1)[:, ::step] for part in zip(*kept, strict=True))
         moves_made += scores.size * moves
         # With missing cells the score also follows the imputed values, which are not what is asked about.
         diagnostics = diagnose(graphs, scores * (not imputers), moves_made)
-        if diagnostics.converged:
+        polishing = oversampling > 1 and not imputers and attempt + 1 < MOST_ATTEMPTS_AT_PRECISION
+        if diagnostics.converged and not (polishing and diagnostics.effective_draws < PRECISE_DRAWS):
             break
-        unsettled = disagreement(graphs)
+        kept, unsettled = [(graphs, scores)] * (diagnostics.r_hat < HOPELESS_R_HAT), disagreement(graphs)
     return GraphDraws("mcmc", np.ascontiguousarray(graphs[:, ::oversampling]), edge_shares(graphs), diagnostics)
 
 
@@ -85,9 +94,9 @@ def _advance(
         if not imputers:
             return chain.run(choices, partners, block_size, np.zeros(draws), moves)
         parts = []
-        for part in np.array_split(np.zeros(draws), min(draws, imputations * max(2, draws // 20))):
+        for part in np.array_split(np.zeros(draws), imputations * (2 if draws < 50 else 4)):
             imputer = imputers[position]
-            imputer.redraw(chain.graph, sweeps=2)
+            imputer.redraw(chain.graph, sweeps=1)
             rescored = catalogue.rescored(counted_rows(imputer.table, imputer.codes), chain.graph)
             parts.append(chain.run(rescored.choices(), partners, block_size, part, moves))
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

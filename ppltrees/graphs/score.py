@@ -1,6 +1,7 @@
 """The marginal likelihood of a family, with the rows in which its child was set left out.
 
-A variable that experiments cannot orient against some other has a BDeu prior, under which equivalent graphs tie.
+A variable that the experiments cannot orient against some other has a mixture of BDeu priors. Its score is the
+evidence for the whole family less that for the parents, so equivalent graphs tie.
 Any other has an adaptive prior: Dirichlet rows centred on its own frequencies, with an unknown concentration.
 """
 
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 from numpy.typing import NDArray
 
 from ppltrees.base.arrays import Bools, Floats, Ints, compiled
@@ -18,7 +20,6 @@ from ppltrees.graphs.parent_sets import Parents, scrambled
 from ppltrees.graphs.prior import (
     ALWAYS_OFFERED,
     CONCENTRATIONS,
-    DEFAULT_STRENGTH,
     MAX_FAMILY_CELLS,
     MAX_PARENTS,
     MOST_PRIOR_SHARE,
@@ -47,29 +48,34 @@ class Model(NamedTuple):
     sizes: Ints
     offsets: Ints  # Where each variable's states start among all states.
     allowed: Bools  # (effect, cause)
-    strengths: Floats  # BDeu's equivalent sample size, or 0 for the adaptive prior.
-    pseudo_counts: Floats  # (all states and one more for a row's total, levels)
-    log_gammas: Floats  # (the same, counts, levels): lgamma(pseudo-count + count)
+    equivalent: Bools  # Which variables have the BDeu prior.
+    # (rows, levels): a row for each state, one for their total, then BDeu's for each number of cells in a table.
+    pseudo_counts: Floats
+    row_for_cells: Ints
+    log_gammas: Floats  # (rows, counts, levels): lgamma(pseudo-count + count)
     size_weights: Floats
     table_penalty: float
 
 
 def scoring_model(table: EncodedTable, constraints: Constraints, prior: GraphPrior) -> Model:
-    sizes = table.sizes
-    strengths = np.full(len(sizes), prior.strength or 0.0)
-    if prior.strength is None and constraints.unorientable.any():
-        strengths[constraints.unorientable.any(axis=0)] = DEFAULT_STRENGTH
-    pseudo_counts = np.outer(np.concatenate([*table.frequencies, [1.0]]), CONCENTRATIONS)
+    sizes, equivalent = table.sizes, constraints.unorientable.any(axis=0) | (prior.strength is not None)
+    possible = np.arange(MAX_FAMILY_CELLS + 1) == 1
+    for _ in range(MAX_PARENTS + 1) if equivalent.any() else ():
+        cells = np.outer(np.flatnonzero(possible), np.unique(sizes))
+        possible[cells[cells <= MAX_FAMILY_CELLS]] = True
+    adaptive = np.outer(np.concatenate([*table.frequencies, [1.0]]), CONCENTRATIONS)
+    pseudo_counts = np.vstack([adaptive, prior.strengths(equivalent=True) / np.flatnonzero(possible)[:, None]])
     depth = min(TABULATED_COUNTS, max(64, 2**20 // len(pseudo_counts)))
     log_gammas = np.empty((len(pseudo_counts), depth, LEVELS))
-    log_gammas[:, 0] = np.vectorize(math.lgamma)(pseudo_counts)
+    log_gammas[:, 0] = gammaln(pseudo_counts)
     log_gammas[:, 1:] = np.log(pseudo_counts[:, None] + np.arange(depth - 1)[:, None])
     return Model(
         sizes,
-        np.cumsum(sizes) - sizes,
+        np.append(0, np.cumsum(sizes)),
         np.ascontiguousarray(constraints.allowed.T),
-        strengths,
+        equivalent,
         pseudo_counts,
+        len(adaptive) - 1 + np.cumsum(possible),
         np.cumsum(log_gammas, axis=1, out=log_gammas),
         prior.log_size_weights(len(sizes)),
         prior.table_penalty or 0.0,
@@ -122,7 +128,7 @@ def score_extensions(rows: Rows, model: Model, children: Ints, bases: Parents, l
     sizes, total_rows = model.sizes, len(rows.repeats)
     setting = np.empty(total_rows, np.int32)
     slots = np.empty(MAX_FAMILY_CELLS, np.int32)
-    sums, cell = np.empty(LEVELS), np.empty(128, np.int64)
+    sums, cell = np.empty((2, LEVELS)), np.empty(128, np.int64)
     for task in range(len(children)):
         child, states, settings, size = children[task], sizes[children[task]], 1, 0
         for row in range(total_rows):
@@ -183,13 +189,16 @@ def _log_marginal(
     sums: Floats,
     cell: Ints,
 ) -> float:
-    """Each counted setting splits into `extra`, by the indicators from `column` on."""
-    states, strength, seen = model.sizes[child], model.strengths[child], 0
-    log_gammas, pseudo_counts, offset = model.log_gammas, model.pseudo_counts, model.offsets[child]
-    share = strength / settings
+    """Each counted setting splits into `extra`, by the indicators from `column` on.
+
+    `sums` gathers each level's terms for the cells, and for their totals over the child's states.
+    """
+    states, equivalent, seen = model.sizes[child], model.equivalent[child], 0
+    log_gammas, pseudo_counts = model.log_gammas, model.pseudo_counts
+    first_row = model.row_for_cells[settings * states] if equivalent else model.offsets[child]
+    total_row = model.row_for_cells[settings] if equivalent else model.offsets[-1]
     for level in range(LEVELS):
-        sums[level] = 0.0
-    cells_filled = rows_filled = 0
+        sums[0, level] = sums[1, level] = 0.0
     for start in range(0, len(totals), states):
         for value in range(extra):
             total = 0
@@ -201,36 +210,42 @@ def _log_marginal(
                     for other in range(extra - 1):
                         cell[state] -= counts[start + state, column + other]
                 total += cell[state]
-            if total == 0:
-                continue
             cell[states] = total
             seen += total
-            rows_filled += 1
-            for state in range(states + 1):
-                count, sign = cell[state], 1.0 if state < states else -1.0
-                if count == 0:
-                    continue
-                which = offset + state if state < states else len(log_gammas) - 1
-                if strength > 0:
-                    cells_filled += state < states
-                    sums[0] += sign * math.lgamma(count + (share / states if state < states else share))
-                elif count < log_gammas.shape[1]:
+            for state in range(states + 1 if total else 0):
+                count, part = cell[state], int(state == states)
+                row = total_row if part else first_row if equivalent else first_row + state
+                if count < log_gammas.shape[1]:
                     for level in range(LEVELS):
-                        sums[level] += sign * (log_gammas[which, count, level] - log_gammas[which, 0, level])
+                        sums[part, level] += log_gammas[row, count, level] - log_gammas[row, 0, level]
                 else:
                     for level in range(LEVELS):
-                        large = count + pseudo_counts[which, level]
-                        stirling = (large - 0.5) * math.log(large) - large + 0.9189385332046727 + 1 / (12 * large)
-                        sums[level] += sign * (stirling - log_gammas[which, 0, level])
-    if strength > 0:
-        return float(sums[0] - cells_filled * math.lgamma(share / states) + rows_filled * math.lgamma(share))
-    offered, peak, mass = levels_offered(settings, seen), -np.inf, 0.0
-    for level in range(offered):
-        peak = max(peak, sums[level])
-    for level in range(offered):
-        if sums[level] > peak - 30:
-            mass += math.exp(sums[level] - peak)
-    return peak + math.log(mass / offered)
+                        sums[part, level] += _stirling(count + pseudo_counts[row, level]) - log_gammas[row, 0, level]
+    for level in range(LEVELS):
+        if equivalent:
+            whole = model.row_for_cells[1]
+            shared = math.lgamma(seen + pseudo_counts[whole, level]) - log_gammas[whole, 0, level]
+            sums[0, level], sums[1, level] = sums[0, level] - shared, sums[1, level] - shared
+        else:
+            sums[0, level] -= sums[1, level]
+    offered = levels_offered(1 if equivalent else settings, seen)
+    return _log_sum(sums, 0, offered) - (_log_sum(sums, 1, offered) if equivalent else math.log(offered))
+
+
+@compiled
+def _stirling(large: float) -> float:
+    return (large - 0.5) * math.log(large) - large + 0.9189385332046727 + 1 / (12 * large)
+
+
+@compiled
+def _log_sum(logs: Floats, row: int, count: int) -> float:
+    peak, mass = -np.inf, 0.0
+    for level in range(count):
+        peak = max(peak, logs[row, level])
+    for level in range(count):
+        if logs[row, level] > peak - 30:
+            mass += math.exp(logs[row, level] - peak)
+    return peak + math.log(mass)
 
 
 @compiled

@@ -1,18 +1,19 @@
-"""Finding where the posterior lies: a beam over parent sets, then annealed chains that pool their gains."""
+"""Finding where the posterior lies: annealed chains that pool their gains while the catalogue grows around them."""
+
+from functools import partial
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ppltrees.base.arrays import Floats
 from ppltrees.base.progress import report
-from ppltrees.graphs.catalogue import Catalogue, with_parent
+from ppltrees.graphs.candidates import add_beam, add_reversals, add_small_sets
+from ppltrees.graphs.catalogue import Catalogue, Choices
 from ppltrees.graphs.chains import Chain, block_partners
-from ppltrees.graphs.parent_sets import NO_PARENT, causal_order, edge_shares
+from ppltrees.graphs.parent_sets import causal_order, edge_shares
 from ppltrees.graphs.threads import in_parallel
 
-BEAM_WIDTHS = (6, 4, 2)
-# Cells counted to try every pair of parents, which finds those that matter only together.
-MOST_PAIR_WORK = 10**11
 BLOCK_SIZE = 7
 COOLING_STEPS = 8
 MOST_ROUNDS = 40
@@ -20,27 +21,12 @@ MOST_ROUNDS = 40
 DECISIVE_GAIN = 4.0
 
 
-def seed_catalogue(catalogue: Catalogue) -> None:
-    size = catalogue.size
-    if size**2 * catalogue.rows.indicators.size <= MOST_PAIR_WORK:
-        children, added = np.nonzero(catalogue.model.allowed & ~catalogue.required.T)
-        free = ~catalogue.required.any(axis=0)[children]
-        children, added = children[free], added[free]
-        catalogue.extend(children, with_parent(catalogue.smallest_graph[children], added, children))
-    for level, width in enumerate(BEAM_WIDTHS, start=1):
-        report("Scoring parent sets", level, len(BEAM_WIDTHS))
-        choices = catalogue.choices(improving_only=True)
-        children = np.repeat(np.arange(size), np.diff(choices.starts))
-        optional = (choices.parents != NO_PARENT).sum(axis=1) - catalogue.required.sum(axis=0)[children]
-        at_level = np.flatnonzero(optional == level)
-        rank = np.arange(len(at_level)) - np.searchsorted(children[at_level], children[at_level])
-        catalogue.extend(children[at_level[rank < width]], choices.parents[at_level[rank < width]])
-
-
 def search(catalogue: Catalogue, chains: list[Chain]) -> None:
-    """Move each chain to the best graph that it can find."""
+    """Move each chain to the best graph that it can find, and leave the catalogue filled around them."""
     size, rows = catalogue.size, int(catalogue.rows.repeats.sum())
     graphs = np.stack([chain.graph for chain in chains])
+    add_small_sets(catalogue)
+    add_beam(catalogue, catalogue.smallest_graph)
     catalogue.surround(graphs)
     for chain in chains:
         chain.scores = catalogue.scores_of(chain.graph)
@@ -48,27 +34,30 @@ def search(catalogue: Catalogue, chains: list[Chain]) -> None:
     for attempt in range(MOST_ROUNDS):
         report("Searching graphs", attempt, detail=f"{len(catalogue.scores):,} parent sets")
         choices = catalogue.choices(improving_only=True)
-        partners = block_partners(choices, edge_shares(graphs))
         temperatures = np.append(np.geomspace(max(2.0, rows / (100, 400)[attempt % 2]), 1.0, COOLING_STEPS), 0.05)
-
-        def anneal(chain: Chain, choices=choices, partners=partners, temperatures=temperatures):
-            trial = Chain(chain.graph.copy(), chain.scores.copy(), chain.random)
-            visited, _ = trial.run(choices, partners, BLOCK_SIZE, temperatures, size // 4 + 1)
-            return trial, visited
-
-        trials, visited = zip(*in_parallel(anneal, chains), strict=True)
+        partners = block_partners(choices, edge_shares(graphs))
+        trials = in_parallel(partial(_anneal, choices=choices, partners=partners, temperatures=temperatures), chains)
+        ends = [trial.graph for trial in trials]
         for position, trial in enumerate(trials):
             worse, better = sorted((chains[position], trial), key=lambda chain: chain.scores.sum())
             _adopt(better, worse, 1e-6)
             chains[position] = better
         if attempt >= 2:
             _pool(chains)
-        graphs = np.stack([chain.graph for chain in chains])
-        catalogue.surround(np.concatenate([graphs, np.stack(visited)[:, -1]]))
-        reached = max(chain.scores.sum() for chain in chains)
-        best, idle = max(best, reached), idle + 1 if reached < best + 1 else 0
-        if idle >= 2 + size // 50:
+        graphs, leader = np.stack([chain.graph for chain in chains]), max(chains, key=lambda chain: chain.scores.sum())
+        catalogue.surround(np.concatenate([graphs, ends]))
+        add_reversals(catalogue, graphs)
+        best, idle = max(best, leader.scores.sum()), idle + 1 if leader.scores.sum() < best + 1 else 0
+        if idle == 1:
+            add_beam(catalogue, leader.graph)
+        if idle >= 3 + size // 50:
             break
+
+
+def _anneal(chain: Chain, choices: Choices, partners: Floats, temperatures: Floats) -> Chain:
+    trial = Chain(chain.graph.copy(), chain.scores.copy(), chain.random)
+    trial.run(choices, partners, BLOCK_SIZE, temperatures, len(chain.graph) // 4 + 1)
+    return trial
 
 
 def _pool(chains: list[Chain]) -> None:

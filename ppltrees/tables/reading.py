@@ -96,8 +96,11 @@ def _header(path: PathLike, rows: Iterator[list[str]], opening: list[list[str]])
 
 def _body(path: PathLike, rows: Any, header: list[str]) -> Iterator[list[str]]:
     """Each row at the header's width. Empty rows and repeats of the header are passed over."""
-    width, short = len(header), []
+    width, short, line = len(header), [], rows.line_num
     for row in rows:
+        start, line = line + 1, rows.line_num
+        if line > start and any(_swallows_rows(cell, rows.dialect.delimiter, width) for cell in row):
+            raise InputError(f"line {start:,} of {path} opens a quote that runs on over the rows below it")
         if not (row and (row[0].strip() or "".join(row).strip())) or (row == header and width > 1):
             continue
         if len(row) == width:
@@ -107,13 +110,17 @@ def _body(path: PathLike, rows: Any, header: list[str]) -> Iterator[list[str]]:
         elif len(row) < width and not _filled(header[len(row) :]):
             yield row + [""] * (width - len(row))
         elif len(row) == width - 1:
-            short.append(rows.line_num)
+            short.append(line)
             yield [*row, ""]
         else:
-            raise _ragged(path, rows.line_num, len(row), header)
+            raise _ragged(path, line, len(row), header)
     # Rows that leave out a blank last cell are a habit. One alone is more likely damage.
     if len(short) == 1:
         raise _ragged(path, short[0], width - 1, header)
+
+
+def _swallows_rows(cell: str, separator: str, width: int) -> bool:
+    return any(line.count(separator) == width - 1 for line in cell.splitlines()[1:])
 
 
 def _ragged(path: PathLike, line: int, cells: int, header: list[str]) -> InputError:
