@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import ppltrees as pt
 from ppltrees.scm.gates import parent_settings
+from ppltrees.trees.checks import mixed_density
 
 
 def ragged_tree(seed: int, deterministic: bool, inputs: int | None = None, max_degree: int = 4) -> pt.CausalTree:
@@ -65,3 +67,16 @@ def fault_tree(path: Path) -> tuple[Callable[[dict], object], list[str]]:
 def as_function(tree: pt.CausalTree, rounding: Callable[[float], float] = float) -> Callable[[dict], float]:
     """A tree as a plain function, so that a learner cannot see inside it."""
     return lambda setting: rounding(tree.predict(setting)[0])
+
+
+def boundary_examples(box: Callable[[dict], object], inputs: list[str], rows: int, seed: int) -> pd.DataFrame:
+    """Examples of mixed density, each pushed toward the other outcome for as long as its answer holds."""
+    random = np.random.default_rng(seed)
+    examples = mixed_density(rows, len(inputs), random)
+    answers = box(dict(zip(inputs, examples.T, strict=True)))
+    for flipped in np.argsort(random.random(examples.shape), axis=1).T:
+        pushed = examples.copy()
+        pushed[np.arange(rows), flipped] = 1 - answers
+        holds = box(dict(zip(inputs, pushed.T, strict=True))) == answers
+        examples[holds] = pushed[holds]
+    return pd.DataFrame(examples, columns=inputs)

@@ -1,10 +1,10 @@
 """Comparing graphs, whatever their tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import combinations
+from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from ppltrees.base.errors import InputError, unknown_name
@@ -22,18 +22,18 @@ def is_edge_list(truth: object) -> bool:
     return isinstance(truth, pd.DataFrame | nx.DiGraph | Iterable) and not isinstance(truth, str)
 
 
-def read_edges(truth: object, learned: Network) -> list[Edge]:
+def read_edges(truth: Any, learned: Network) -> list[Edge]:
     """Pairs, a DiGraph or a frame of causes and effects, with names spelled as in the learned model."""
     if isinstance(truth, pd.DataFrame):
         rows = _frame_edges(truth, learned)
     else:
-        rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)  # type: ignore[call-overload]
+        rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)
     by_spelling: dict[str, list[str]] = {}
     for name in learned.names:
         by_spelling.setdefault(name.casefold(), []).append(name)
     edges = []
     for number, row in enumerate(rows, 1):
-        if isinstance(row, str) or np.shape(row) != (2,) or pd.isna(list(row)).any():
+        if isinstance(row, str) or not isinstance(row, Sized) or len(row) != 2 or pd.isna(list(row)).any():
             raise InputError(f"edge {number} is not a pair of a cause and an effect: {row!r}")
         spellings = [by_spelling.get(str(name).casefold(), []) for name in row]
         cause, effect = (each[0] if len(each) == 1 else str(name) for name, each in zip(row, spellings, strict=True))
@@ -41,7 +41,7 @@ def read_edges(truth: object, learned: Network) -> list[Edge]:
     return list(dict.fromkeys(edges))
 
 
-def _frame_edges(frame: pd.DataFrame, learned: Network) -> list[Sequence[object]]:
+def _frame_edges(frame: pd.DataFrame, learned: Network) -> list[Any]:
     causes, effects = (
         [column for column in frame.columns if str(column).casefold() in names]
         for names in (CAUSE_COLUMNS, EFFECT_COLUMNS)

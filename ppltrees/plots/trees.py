@@ -42,7 +42,7 @@ def draw_tree(
         letters = max(map(len, labels[id(branch)].splitlines()))
         widths[depth[id(branch)]] = max(widths[depth[id(branch)]], LETTER_INCHES * letters + 0.85)
     centres = widths.sum() - widths.cumsum() + widths / 2
-    height, rows = {}, 0.0
+    height, rows = dict[int, float](), 0.0
     for branch in reversed(branches):
         if id(branch) in opened:
             height[id(branch)] = (height[id(branch.operands[0])] + height[id(branch.operands[-1])]) / 2

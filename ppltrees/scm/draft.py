@@ -122,7 +122,7 @@ class Draft:
 
     def _mixed(self, gate: int, parent: int, probability: float | Floats) -> Floats:
         table, axis = self.tables[gate], 1 + self.parents[gate].index(parent)
-        off, on = table.take(0, axis=axis), table.take(1, axis=axis)
+        off, on = (table[(slice(None),) * axis + (state,)] for state in (0, 1))
         weight = per_copy(probability, off)
         return off * (1 - weight) + on * weight
 

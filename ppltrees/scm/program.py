@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyro
@@ -57,8 +57,8 @@ def intervened(
     model: Callable[..., dict[str, torch.Tensor]], forced: Mapping[str, torch.Tensor]
 ) -> Callable[..., dict[str, torch.Tensor]]:
     """`model`, whose sites are `forcible`, with each name set wherever its tensor is not NOT_FORCED."""
-    regimes: dict[str, torch.Tensor | float] = {f"regime:{name}": states for name, states in forced.items()}
-    return pyro.do(model, data=regimes)  # type: ignore[attr-defined, no-any-return, unused-ignore]
+    regimes: dict[str, Any] = {f"regime:{name}": states for name, states in forced.items()}
+    return pyro.do(model, data=regimes)
 
 
 class UnknownRate(TableRows):
@@ -71,7 +71,7 @@ class UnknownRate(TableRows):
         return torch.zeros(torch.broadcast_shapes(value.shape, self.batch_shape), dtype=torch.float64)
 
     def enumerate_support(self, expand: bool = True) -> torch.Tensor:
-        return torch.full_like(super().enumerate_support(expand), NOT_FORCED)
+        return torch.full((1, *(self.batch_shape if expand else (1,) * len(self.batch_shape))), NOT_FORCED)
 
 
 def network_model(

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from pyro.distributions.torch import Bernoulli, Categorical
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
+from torch.distributions import Bernoulli, Categorical
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError, LimitError
@@ -149,5 +149,4 @@ def _probabilities(mechanism: Any, values: torch.Tensor) -> Floats:
     if isinstance(mechanism, Bernoulli):
         return np.array([1 - mechanism.probs.item(), mechanism.probs.item()])
     weights = mechanism.probs if isinstance(mechanism, Categorical) else mechanism.log_prob(values).exp()
-    probabilities: Floats = weights.double().flatten().cpu().numpy()
-    return probabilities / probabilities.sum()
+    return np.asarray((weights.double() / weights.double().sum()).flatten().cpu())

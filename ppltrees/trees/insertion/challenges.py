@@ -53,15 +53,18 @@ class Challenges:
         rows = self.partial.at_base(np.vstack([entries, self._each_node(entries)]))
         return self.random.permutation(rows) if len(rows) else self.partial.base[None]
 
-    def all_batches(self, upcoming: Bits, shape_known: bool) -> Iterator[Bits]:
-        """Rows to ask, those likeliest to show a fault first. The `upcoming` examples test some nodes anyway."""
+    def all_batches(self, upcoming: Bits, shape_known: bool, thorough: bool) -> Iterator[Bits]:
+        """Rows to ask, those likeliest to show a fault first. The `upcoming` examples test some nodes anyway.
+
+        The search for passwords is `thorough` only when no natural examples say where the box is used.
+        """
         if len(self.partial.unplaced):
             yield np.where(self.partial.placed, self.contexts, 1 - self.partial.base)
             yield from self._search(2 * len(self.contexts))
         if not shape_known:
             yield from self.placed_batches(upcoming)
         if len(self.partial.unplaced):
-            for rows in chain(self._search_elsewhere(upcoming), self._search(self._search_budget())):
+            for rows in chain(self._search_elsewhere(upcoming), self._search(self._search_budget(thorough))):
                 # This search has no natural end, so it gives way to the user's budget.
                 yield rows[: max(0, self.oracle.budget - len(self.oracle))]
 
@@ -79,12 +82,12 @@ class Challenges:
                 boundary_settings(self.flat, len(self.hiding_gates) * RISING_CHECKS, self.random)
             )
 
-    def _search_budget(self) -> int:
+    def _search_budget(self, thorough: bool) -> int:
         inputs, root = len(self.partial.base) + 4, self.partial.draft.tables[self.partial.draft.root][0]
         if self.smooth and not np.isin(root.round(9), (0, 1)).any():
             return SMOOTH_SEARCH * inputs
         rising = self._rising and self.partial.placed.sum() >= FEWEST_RISING_INPUTS
-        return max(RISING_SEARCH * inputs, 0 if rising else min(OTHER_SEARCH * inputs, LONGEST_SEARCH))
+        return max(RISING_SEARCH * inputs, min(OTHER_SEARCH * inputs, LONGEST_SEARCH) if thorough and not rising else 0)
 
     def _search_elsewhere(self, upcoming: Bits) -> Iterator[Bits]:
         """An unplaced input may act only where several gates are set just so. The tests of the placed ones go there."""

@@ -197,7 +197,7 @@ class Insertion:
         """Where one unplaced input showed itself, others often do, so those settings are tried first."""
         partial = self.partial
         again = [np.where(partial.placed, context, 1 - partial.base)[None] for context in self.fruitful]
-        challenges = self._challenges().all_batches(self.examples, self.shape is not None)
+        challenges = self._challenges().all_batches(self.examples, self.shape is not None, self.scouting)
         return self._first_contradiction(chain(again, challenges))
 
     def _challenges(self) -> Challenges:
