@@ -26,7 +26,7 @@ def mean_answer(fitter: TableFitter, variable: str, do: Mapping[str, int], given
         answer = query_draws(network, network.batched_tables(), variable, do, given)
         answers.append(answer.probabilities[0])
         log_weights.append(np.log(share) + answer.log_evidence[0])
-    return np.average(answers, axis=0, weights=np.exp(log_weights - np.max(log_weights)))  # type: ignore[no-any-return]
+    return np.average(answers, axis=0, weights=np.exp(log_weights - np.max(log_weights)))
 
 
 def answer_quantiles(

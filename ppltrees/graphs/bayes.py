@@ -6,6 +6,7 @@ import numpy as np
 
 from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, LimitError, unknown_name
+from ppltrees.graphs.catalogue import FEW_VARIABLES
 from ppltrees.graphs.checks import check_conditions, misfit_penalty
 from ppltrees.graphs.consensus import median_graph, mended
 from ppltrees.graphs.constraints import Constraints
@@ -20,7 +21,6 @@ from ppltrees.tables.encoded import EncodedTable
 from ppltrees.tables.encoding import TableReport
 
 ALGORITHMS = ("auto", "exact", "mcmc")
-MOST_VARIABLES_FOR_AUTO_EXACT = 13
 # Parent sets times distinct rows: a few seconds' counting.
 MOST_AUTO_EXACT_WORK = 4 * 10**8
 
@@ -60,7 +60,7 @@ def _posterior(
     strengths = [prior.strengths(equivalent) for equivalent in model.equivalent]
     imputer = Imputer(table, random, strengths) if table.missing_cells else None
     rows = counted_rows(table, table.codes if imputer is None else imputer.codes)
-    quick = size <= MOST_VARIABLES_FOR_AUTO_EXACT and size * 2 ** (size - 1) * len(rows.repeats) <= MOST_AUTO_EXACT_WORK
+    quick = size <= FEW_VARIABLES and size * 2 ** (size - 1) * len(rows.repeats) <= MOST_AUTO_EXACT_WORK
     if algorithm == "exact" or (algorithm == "auto" and quick and imputer is None):
         probabilities, graphs = exact_posterior(rows, model, required, CHAINS * DRAWS_PER_CHAIN, random)
         draws = GraphDraws("exact", graphs.reshape(CHAINS, DRAWS_PER_CHAIN, size, -1), probabilities)
@@ -70,4 +70,6 @@ def _posterior(
     if imputer is not None:
         imputer.redraw(from_adjacency(best), sweeps=4)
         rows = counted_rows(table, imputer.codes)
-    return draws, mended(best, draws, rows, model, required)
+    # BDeu rewards a parent that merely copies another, so the adaptive prior judges what the network can do without.
+    judge = model._replace(equivalent=np.full(size, prior.strength is not None))
+    return draws, mended(best, draws, rows, judge, required)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools
+from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.progress import report
 from ppltrees.graphs.catalogue import Catalogue, extension_scores, with_parent
 from ppltrees.graphs.parent_sets import NO_PARENT, Parents, causal_order, edge_shares, family_keys, in_order
@@ -34,7 +34,8 @@ def add_beam(catalogue: Catalogue, graph: Parents) -> None:
     """Grow each variable's best few sets, from among the variables that do not descend from it in `graph`."""
     size, closed = catalogue.size, _descendants(graph)
     width, best = min(MOST_BEAM_WIDTH, 3 + size // 25), catalogue.scores_of(catalogue.smallest_graph)
-    children, bases, found = np.arange(size), catalogue.smallest_graph, []
+    children, bases = np.arange(size), catalogue.smallest_graph
+    found: list[tuple[Ints, Parents]] = []
     while len(children):
         report("Growing parent sets", len(found))
         scores = extension_scores(catalogue.rows, catalogue.model, children, bases, np.zeros_like(children))
@@ -47,7 +48,7 @@ def add_beam(catalogue: Catalogue, graph: Parents) -> None:
         promising = values > best[children] - BEAM_PATIENCE / 4
         found.append((children[promising], bases[promising]))
         np.maximum.at(best, children, values)
-    catalogue.extend(*map(np.concatenate, zip(*found, strict=True)))
+    catalogue.extend(np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found]))
 
 
 def add_reversals(catalogue: Catalogue, graphs: Parents) -> None:

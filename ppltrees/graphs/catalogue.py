@@ -15,10 +15,11 @@ from ppltrees.graphs.threads import in_parallel
 
 # A set whose log weight is this far below a subset's is dropped. With few variables, far more can be kept.
 LOG_MARGIN = 7.5
-FEW_VARIABLES = 20
+FEW_VARIABLES = 14
 CELLS_PER_TASK = 2**26
 SCORES_AT_ONCE = 2**22
 GROWTH_WORK = 2**26
+USUAL_SHARE = 0.01
 
 
 class Choices(NamedTuple):
@@ -34,13 +35,13 @@ class Catalogue:
         self.rows, self.model, self.required = rows, model, required
         self.size = len(model.sizes)
         self.smallest_graph = from_adjacency(required)
-        self.children = np.empty(0, dtype=np.int64)
-        self.parents = np.empty((0, MAX_PARENTS), dtype=np.int16)
+        self.children: Ints = np.empty(0, dtype=np.int64)
+        self.parents: Parents = np.empty((0, MAX_PARENTS), dtype=np.int16)
         self.scores = np.empty(0)
         self._keys = self._extended = np.empty(0, dtype=np.uint64)
         self._improves = np.empty(0, dtype=bool)
         self._sorted: dict[bool, Choices] = {}
-        self._core = self.children, self.parents
+        self._usual = self.children, self.parents
         self._floors = np.full(self.size, -np.inf)
         self.extend(np.arange(self.size), self.smallest_graph)
         self._floors = self.scores_of(self.smallest_graph)
@@ -65,15 +66,17 @@ class Catalogue:
         """As `surround`, for as many families as a fixed amount of counting pays for."""
         children, parents, positions = distinct_families(graphs)
         affordable = max(3 * self.size, GROWTH_WORK // (self.rows.indicators.size + 2**15))
-        commonest = np.argsort(-np.bincount(positions.ravel()), kind="stable")[:affordable]
-        self._core = self._with_subsets(children[commonest], parents[commonest])
-        self.extend(*self._core)
+        visits = np.bincount(positions.ravel())
+        commonest = np.argsort(-visits, kind="stable")[:affordable]
+        self.extend(*self._with_subsets(children[commonest], parents[commonest]))
+        usual = commonest[visits[commonest] * self.size >= USUAL_SHARE * positions.size]
+        self._usual = children[usual], parents[usual]
 
     def rescored(self, rows: Rows, graph: Parents) -> Catalogue:
-        """The surroundings of the commonest families and of `graph`, scored on other rows."""
+        """The surroundings of the usual families and of `graph`, scored on other rows."""
         fresh = Catalogue(rows, self.model, self.required)
-        around = self._with_subsets(np.arange(self.size), graph)
-        fresh.extend(np.concatenate([self._core[0], around[0]]), np.concatenate([self._core[1], around[1]]))
+        children, parents = self._usual
+        fresh.extend(*self._with_subsets(np.append(children, np.arange(self.size)), np.vstack([parents, graph])))
         return fresh
 
     def choices(self, improving_only: bool = False) -> Choices:

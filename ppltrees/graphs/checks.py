@@ -45,8 +45,8 @@ def check_conditions(table: EncodedTable, conditions: Conditions, graph: Parents
         own = is_control[condition, None] * counts
         usual = _totals(own, setting) - own
         prior = table.sizes[child] / 2 * table.frequencies[child] + 0.25
-        evidence = log_evidence(counts, prior) + log_evidence(usual, prior) - log_evidence(counts + usual, prior)
-        evidence = np.bincount(condition, evidence)
+        by_setting = log_evidence(counts, prior) + log_evidence(usual, prior) - log_evidence(counts + usual, prior)
+        evidence = np.bincount(condition, by_setting)
         # Only settings that both sides have seen say how far the table moved.
         rows, others = counts.sum(axis=1), usual.sum(axis=1)
         distance = np.abs(counts / rows[:, None] - usual / np.maximum(others, 1)[:, None]).sum(axis=1) / 2
@@ -83,7 +83,7 @@ def _counts(
 
 def _totals(counts: Floats, setting: Ints) -> Floats:
     """Each row replaced by the sum of the rows with its setting."""
-    return np.stack([np.bincount(setting, column) for column in counts.T], axis=1)[setting]
+    return np.stack([np.bincount(setting, column) for column in counts.T], axis=1, dtype=np.float64)[setting]
 
 
 def _dispersion(counts: Floats, setting: Ints) -> float | None:

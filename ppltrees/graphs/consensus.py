@@ -12,7 +12,7 @@ from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
 from ppltrees.graphs.score import Model, Rows
 
 CLEAR_DIRECTION = 0.9
-# Rivals that copy one another share a link's probability. A change with this gain in log score restores the link.
+# Rivals that copy one another share a link's probability. An edge with this gain in log score restores the link.
 DECISIVE_GAIN = 5.0
 LEAST_RIVAL = 0.02
 
@@ -39,7 +39,7 @@ def median_graph(draws: GraphDraws, sizes: Ints, required: Bools) -> Bools:
 
 
 def mended(graph: Bools, draws: GraphDraws, rows: Rows, model: Model, required: Bools) -> Bools:
-    """`graph` after the additions and removals that the score decisively favours."""
+    """`graph` after the removals that the score favours, and the additions that it favours decisively."""
     graph, size = graph.copy(), len(graph)
     pending = np.arange(size)
     while len(pending):
@@ -53,12 +53,13 @@ def mended(graph: Bools, draws: GraphDraws, rows: Rows, model: Model, required: 
         gains = scores[: len(pending)] - own[: len(pending), None]
         gains[draws.edge_probabilities.T[pending] < LEAST_RIVAL] = -np.inf
         gains[family, causes] = np.where(required[causes, effects], -np.inf, own[len(pending) :] - own[family])
+        gains[~graph.T[pending]] -= DECISIVE_GAIN
         reaches, changed = np.eye(size, dtype=bool), []
         for cause, effect in np.argwhere(graph):
             _link(graph, reaches, cause, effect)
-        for effect, gain in zip(pending, gains, strict=True):
+        for effect, gain in zip(pending.tolist(), gains, strict=True):
             cause = int(np.where(reaches[effect], -np.inf, gain).argmax())
-            if gain[cause] > DECISIVE_GAIN and not reaches[effect, cause]:
+            if gain[cause] > 1e-6 and not reaches[effect, cause]:
                 changed.append(effect)
                 if graph[cause, effect]:
                     graph[cause, effect] = False

@@ -8,9 +8,9 @@ SWEEPS = 30
 
 
 def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
-    """The edges of `graph`, (cause, effect), that point the other way in some graph that the design cannot tell from it.
+    """The edges of `graph`, (cause, effect), that are turned in some graph that the design cannot tell from it.
 
-    An arrow stays only while a collider, a cycle or an intervention protects it (Hauser and Bühlmann's essential graph).
+    An arrow stays only while a collider, a cycle or an intervention protects it: this is the essential graph.
     """
     linked, arrows = graph | graph.T, graph.copy()
     apart = ~linked & ~np.eye(len(graph), dtype=bool)

@@ -31,7 +31,7 @@ def inference_data(draws: GraphDraws, fitter: TableFitter) -> Any:
         import xarray
 
         axes, coordinates = ("chain", "draw"), {"chain": range(graphs.shape[0]), "draw": range(graphs.shape[1])}
-        posterior = {"edge_count": (axes, (graphs != NO_PARENT).sum(axis=(2, 3)).astype(float))}
+        posterior: dict[str, Any] = {"edge_count": (axes, (graphs != NO_PARENT).sum(axis=(2, 3)).astype(float))}
         if labels:
             posterior["has_edge"] = ((*axes, "edge"), held)
         groups = {"posterior": xarray.Dataset(posterior, {**coordinates, "edge": labels})}

@@ -1,6 +1,5 @@
 """What is believed about graphs and their tables before the rows are seen."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -21,13 +20,13 @@ MOST_PRIOR_SHARE = 0.25
 
 @dataclass(frozen=True)
 class GraphPrior:
-    """`sparsity`: a variable is this many times less likely to have k + 1 parents than k.
+    """`sparsity`: the prior odds of each edge are divided by this.
 
     `strength`: the equivalent sample size of a BDeu prior on every table. None lets it adapt to each table.
     `table_penalty`: log odds against each free parameter. None means 0, unless the conditions disagree widely.
     """
 
-    sparsity: float = 1.5
+    sparsity: float = 1.0
     strength: float | None = None
     table_penalty: float | None = None
 
@@ -43,12 +42,13 @@ class GraphPrior:
         """The equivalent sample sizes that a table's BDeu prior mixes, or None for the adaptive prior."""
         if self.strength is not None:
             return np.full(len(CONCENTRATIONS), self.strength)
-        return CONCENTRATIONS if equivalent else None
+        return CONCENTRATIONS / 4 if equivalent else None
 
     def log_size_weights(self, variables: int) -> Floats:
         """The log prior of one parent set of each size. Reversing a covered edge leaves their sum unchanged."""
-        sizes = range(MAX_PARENTS + 1)
-        return np.array([-math.log(math.comb(variables - 1, k) or 1) - k * math.log(self.sparsity) for k in sizes])
+        # A variable that has several parents is the likelier to have another.
+        odds = np.minimum(1.2 * np.sqrt(np.arange(1, MAX_PARENTS + 1)) / max(1, variables - 1), 0.5)
+        return np.append(0.0, np.cumsum(np.log(odds / self.sparsity)))
 
 
 def as_prior(prior: GraphPrior | Mapping[str, float] | None) -> GraphPrior:

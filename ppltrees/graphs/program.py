@@ -30,7 +30,7 @@ def table_model(
         level = pyro.sample(f"concentration:{name}", dist.Categorical(logits=log_weights))
         rows = pyro.sample(f"table:{name}", dist.Dirichlet(priors[level].expand(len(totals), -1)).to_event(1))
         setting = torch.tensor(cell_indices(table.sizes, table.codes.T, causes)).long()
-        with pyro.plate(f"rows:{name}", len(natural)), poutine.mask(mask=torch.tensor(natural)):
+        with pyro.plate(f"rows:{name}", len(natural)), poutine.mask(mask=torch.BoolTensor(natural)):
             pyro.sample(
                 f"value:{name}", dist.Categorical(rows[setting]), obs=torch.tensor(table.codes[:, child]).long()
             )

@@ -4,6 +4,7 @@ import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.progress import report
+from ppltrees.graphs.candidates import add_small_sets
 from ppltrees.graphs.catalogue import FEW_VARIABLES, Catalogue
 from ppltrees.graphs.chains import Chain, block_partners, new_chains
 from ppltrees.graphs.convergence import diagnose, disagreement
@@ -35,19 +36,23 @@ def sample_graphs(
     """`imputer` holds the table's missing cells, if it has any."""
     catalogue = Catalogue(rows, model, required)
     chains, imputers = new_chains(catalogue, random), []
+    add_small_sets(catalogue)
     search(catalogue, chains)
     if imputer is not None:
         # Cells first filled at random suggest false edges, which go as better graphs fill them better.
         for turn in range(SEARCHES_WITH_MISSING_CELLS):
             imputer.redraw(chains[turn % len(chains)].graph, sweeps=8)
             catalogue = Catalogue(counted_rows(imputer.table, imputer.codes), model, required)
+            if turn == SEARCHES_WITH_MISSING_CELLS - 1:
+                add_small_sets(catalogue)
             search(catalogue, chains)
         imputers = [imputer.fork(chain.random) for chain in chains]
     return _sample(catalogue, chains, imputers)
 
 
 def _sample(catalogue: Catalogue, chains: list[Chain], imputers: list[Imputer]) -> GraphDraws:
-    oversampling = LONG_RUN if catalogue.size <= FEW_VARIABLES else 1
+    precise = catalogue.size <= FEW_VARIABLES and not imputers
+    oversampling = LONG_RUN if precise else min(4, max(1, 64 // catalogue.size))
     graphs, unsettled = np.stack([chain.graph for chain in chains])[:, None], None
     kept: list[tuple[Parents, Floats]] = []
     moves_made = 0
@@ -69,7 +74,7 @@ def _sample(catalogue: Catalogue, chains: list[Chain], imputers: list[Imputer]) 
         moves_made += scores.size * moves
         # With missing cells the score also follows the imputed values, which are not what is asked about.
         diagnostics = diagnose(graphs, scores * (not imputers), moves_made)
-        polishing = oversampling > 1 and not imputers and attempt + 1 < MOST_ATTEMPTS_AT_PRECISION
+        polishing = precise and attempt + 1 < MOST_ATTEMPTS_AT_PRECISION
         if diagnostics.converged and not (polishing and diagnostics.effective_draws < PRECISE_DRAWS):
             break
         kept, unsettled = [(graphs, scores)] * (diagnostics.r_hat < HOPELESS_R_HAT), disagreement(graphs)
@@ -94,7 +99,7 @@ def _advance(
         if not imputers:
             return chain.run(choices, partners, block_size, np.zeros(draws), moves)
         parts = []
-        for part in np.array_split(np.zeros(draws), imputations * (2 if draws < 50 else 4)):
+        for part in np.array_split(np.zeros(draws), imputations * max(2, draws // 10)):
             imputer = imputers[position]
             imputer.redraw(chain.graph, sweeps=1)
             rescored = catalogue.rescored(counted_rows(imputer.table, imputer.codes), chain.graph)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 from numpy.typing import NDArray
+from scipy.special import gammaln
 
 from ppltrees.base.arrays import Bools, Floats, Ints, compiled
 from ppltrees.base.errors import LimitError
@@ -58,13 +58,15 @@ class Model(NamedTuple):
 
 
 def scoring_model(table: EncodedTable, constraints: Constraints, prior: GraphPrior) -> Model:
-    sizes, equivalent = table.sizes, constraints.unorientable.any(axis=0) | (prior.strength is not None)
+    sizes, equivalent = table.sizes, np.asarray(constraints.unorientable.any(axis=0) | (prior.strength is not None))
     possible = np.arange(MAX_FAMILY_CELLS + 1) == 1
     for _ in range(MAX_PARENTS + 1) if equivalent.any() else ():
         cells = np.outer(np.flatnonzero(possible), np.unique(sizes))
         possible[cells[cells <= MAX_FAMILY_CELLS]] = True
     adaptive = np.outer(np.concatenate([*table.frequencies, [1.0]]), CONCENTRATIONS)
-    pseudo_counts = np.vstack([adaptive, prior.strengths(equivalent=True) / np.flatnonzero(possible)[:, None]])
+    pseudo_counts = np.vstack(
+        [adaptive, np.asarray(prior.strengths(equivalent=True)) / np.flatnonzero(possible)[:, None]]
+    )
     depth = min(TABULATED_COUNTS, max(64, 2**20 // len(pseudo_counts)))
     log_gammas = np.empty((len(pseudo_counts), depth, LEVELS))
     log_gammas[:, 0] = gammaln(pseudo_counts)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.progress import report
-from ppltrees.graphs.candidates import add_beam, add_reversals, add_small_sets
+from ppltrees.graphs.candidates import add_beam, add_reversals
 from ppltrees.graphs.catalogue import Catalogue, Choices
 from ppltrees.graphs.chains import Chain, block_partners
 from ppltrees.graphs.parent_sets import causal_order, edge_shares
@@ -25,7 +25,6 @@ def search(catalogue: Catalogue, chains: list[Chain]) -> None:
     """Move each chain to the best graph that it can find, and leave the catalogue filled around them."""
     size, rows = catalogue.size, int(catalogue.rows.repeats.sum())
     graphs = np.stack([chain.graph for chain in chains])
-    add_small_sets(catalogue)
     add_beam(catalogue, catalogue.smallest_graph)
     catalogue.surround(graphs)
     for chain in chains:

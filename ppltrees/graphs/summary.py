@@ -92,8 +92,9 @@ def _notes(posterior: GraphPosterior, edges: pd.DataFrame) -> list[str]:
         )
     if len(shifts := posterior.unexplained):
         notes.append(
-            f"The graph cannot explain the conditions {listed(dict.fromkeys(shifts['condition']))}: they shift variables "
-            "that they did not set, beyond what the parents account for. Suspect off-target effects or hidden causes."
+            f"The graph cannot explain the conditions {listed(dict.fromkeys(shifts['condition']))}: "
+            "they shift variables that they did not set, beyond what the parents account for. "
+            "Suspect off-target effects or hidden causes."
         )
     if posterior.prior.table_penalty:
         notes.append(f"Each free parameter cost {posterior.prior.table_penalty:.2g} in log odds (table_penalty).")

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
-from matplotlib.font_manager import FontProperties
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.description import printable
@@ -56,7 +56,7 @@ def draw_posterior(posterior: GraphPosterior) -> Figure:
         for cause, effect, forward, backward, direction, kept in posterior.edges.itertuples(index=False)
     ]
     names = posterior.table.names
-    was_set = {name for name, ever in zip(names, posterior.table.intervened.any(axis=0), strict=True) if ever}
+    was_set = {names[at] for at in np.flatnonzero(posterior.table.intervened.any(axis=0))}
     entries = [
         (any(link.kept and link.oriented for link in links), Line2D([], [], color=CLEAR, label="causes")),
         (
@@ -120,9 +120,9 @@ def _draw(
             lean = np.tanh((points[route[neighbour], 0] - path[end, 0]) / 1.5) * 0.45 * widths[route[end]]
             path[end] += lean, side * NODE_HEIGHT / 2
         _draw_link(axes, link, path if route[0] == position[link.cause] else path[::-1], scale)
-    for name, label, point in zip(names, labels, points, strict=False):
+    for name, label, (x, y) in zip(names, labels, points, strict=False):
         box = {"boxstyle": "round,pad=0.4", "fc": mark if name in marked else PLAIN, "ec": CLEAR, "lw": 0.7 * scale}
-        axes.text(*point, label, ha="center", va="center", size=FONT_SIZE * scale, bbox=box, parse_math=False)
+        axes.text(x, y, label, ha="center", va="center", size=FONT_SIZE * scale, bbox=box, parse_math=False)
     axes.text(content[0] / 2, bottom + page[1] - 0.12, title, ha="center", va="top", size=10)
     if key:
         figure.legend(handles=key, loc="lower center", ncols=len(key), frameon=False, fontsize=8)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "?"})
 
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－\u2212", "0123456789.--")
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _SURELY_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(0\d?|\d{4,})|\d+,\d+[eE].*)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -30,7 +31,7 @@ def as_numbers(texts: Sequence[str], decimal_comma: bool) -> list[int] | list[fl
 
     Unless `decimal_comma` is expected, some cell must prove it: 1,2 may be a list, and 1,200 a count.
     """
-    texts = [text.replace("\u2212", "-") for text in texts]
+    texts = [text.translate(_PLAIN_DIGITS) for text in texts]
     commas = [text for text in texts if "," in text]
     if any(map(_SURELY_DECIMAL_COMMA.fullmatch, commas)) or (
         decimal_comma and not all(map(_THOUSANDS.fullmatch, commas))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Real
@@ -44,6 +45,7 @@ def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_b
     values = [_plain(value) for value in distinct.tolist()]
     if not declared:
         _check_finite(name, values, codes)
+        _check_stray_text(name, values, codes, any_amount=always_bin or len(values) > MOST_FRACTIONAL_LEVELS)
     numbers = [value for value in values if isinstance(value, Real) and not isinstance(value, bool)]
     numeric = len(numbers) == sum(value is not None for value in values) > 0
     present = int((codes >= 0).sum())
@@ -51,9 +53,9 @@ def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_b
         if always_bin or not _numbers_the_rows(numbers, present):
             return _binned(name, np.array([*values, None], dtype=np.float64)[codes], bins)
     elif always_bin:
-        raise _stray_text(name, values, codes) or InputError(f"column {name!r} has no numbers to cut into bins")
+        raise InputError(f"column {name!r} has no numbers to cut into bins")
     _check_discrete(name, values, codes, numbers if numeric and not declared else [], present)
-    merged, note = (values, "") if declared else _one_letter_case(name, values, codes)
+    merged, note = (values, "") if declared else _one_spelling(name, values, codes)
     kept = list(dict.fromkeys(value for value in merged if value is not None))
     if not declared:
         kept.sort(key=lambda state: (isinstance(state, str), state))
@@ -89,13 +91,18 @@ def _numbers_the_rows(numbers: Sequence[Any], present: int) -> bool:
     return whole and len(numbers) == present >= FEWEST_IDENTIFIERS and max(numbers) - min(numbers) < 2 * present
 
 
-def _stray_text(name: str, values: list[State | None], codes: Ints) -> InputError | None:
-    """The error for a column of numbers that a few cells of text have spoiled."""
-    text = [at for at, value in enumerate(values) if isinstance(value, str) and as_numbers([value], False) is None]
-    if not text or 2 * len(text) >= len(values):
-        return None
-    place = f"row {_first_row(codes, text[0]):,} of column {name!r}"
-    return InputError(f"{place} holds {values[text[0]]!r} among numbers; correct it, or blank it if it is missing")
+def _check_stray_text(name: str, values: list[State | None], codes: Ints, any_amount: bool) -> None:
+    """Refuse a column of numbers that text has spoiled: a row of units, a total, or "n.d." for a missing value."""
+    is_text = [isinstance(value, str) and as_numbers([value], False) is None for value in values]
+    numbers = len(values) - sum(is_text) - values.count(None)
+    if any(is_text) and numbers >= 2:
+        spoiled = np.array([*is_text, False])[codes]
+        if spoiled.sum() <= (len(codes) + 95) // 100 or (any_amount and numbers > sum(is_text)):
+            row = int(spoiled.argmax())
+            raise InputError(
+                f"row {row + 1:,} of column {name!r} holds {values[codes[row]]!r} among numbers; "
+                "correct it, or blank it if it is missing"
+            )
 
 
 def _check_discrete(name: str, values: list[State | None], codes: Ints, numbers: Sequence[Any], present: int) -> None:
@@ -106,10 +113,7 @@ def _check_discrete(name: str, values: list[State | None], codes: Ints, numbers:
             f"cut it into states with bins (--bins 3), or {leave_out}"
         )
     used = np.count_nonzero(np.bincount(codes[codes >= 0]))
-    mostly_distinct = used >= FEWEST_IDENTIFIERS and 2 * used > present
-    if (mostly_distinct or used > MOST_WHOLE_LEVELS) and (error := _stray_text(name, values, codes)):
-        raise error
-    if mostly_distinct:
+    if used >= FEWEST_IDENTIFIERS and 2 * used > present:
         raise InputError(
             f"column {name!r} looks like an identifier, with {used:,} different values in {present:,} rows; {leave_out}"
         )
@@ -120,8 +124,8 @@ def _check_discrete(name: str, values: list[State | None], codes: Ints, numbers:
         )
 
 
-def _one_letter_case(name: str, values: list[State | None], codes: Ints) -> tuple[list[State | None], str]:
-    """High, HIGH and high become the commonest of them. Genotypes such as AA, Aa and aa stay apart."""
+def _one_spelling(name: str, values: list[State | None], codes: Ints) -> tuple[list[State | None], str]:
+    """High, HIGH and "high." become the commonest of them. Genotypes such as AA, Aa and aa stay apart."""
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
     usual: dict[str, str] = {}
     merged = list(values)
@@ -129,9 +133,11 @@ def _one_letter_case(name: str, values: list[State | None], codes: Ints) -> tupl
         value = values[position]
         ordinary = isinstance(value, str) and value in (value.lower(), value.upper(), value.title(), value.capitalize())
         if ordinary and not _GENOTYPE.fullmatch(str(value).casefold()):
-            merged[position] = usual.setdefault(str(value).casefold(), str(value))
+            merged[position] = usual.setdefault(
+                unicodedata.normalize("NFKC", str(value)).casefold().rstrip("."), str(value)
+            )
     changed = [value for value, state in zip(values, merged, strict=True) if value != state]
-    return merged, f"In {name!r}, letter case was ignored in {listed(changed)}." if changed else ""
+    return merged, f"In {name!r}, read as other spellings of a commoner state: {listed(changed)}." if changed else ""
 
 
 def _binned(name: str, numbers: Floats, bins: Bins) -> Column:
@@ -162,7 +168,7 @@ def _quantile_cuts(present: Floats, count: int) -> Sequence[float]:
 
 
 def _checked_cuts(name: str, bins: Any) -> Sequence[float]:
-    if len(bins) and all(isinstance(cut, Real) for cut in bins) and np.isfinite(bins).all():
-        if all(low < high for low, high in pairwise(bins)):
-            return [float(cut) for cut in bins]
+    numbers = len(bins) and all(isinstance(cut, Real) for cut in bins) and np.isfinite(bins).all()
+    if numbers and all(low < high for low, high in pairwise(bins)):
+        return [float(cut) for cut in bins]
     raise InputError(f"the cut points of {name!r} must be finite numbers in rising order, not {bins!r}")

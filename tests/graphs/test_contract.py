@@ -95,10 +95,12 @@ def test_a_copy_is_linked_both_ways_and_a_constant_is_reported(discover):
     assert found.interval("B", do={"A": 1}).loc[1].tolist() == pytest.approx([0.43, 1], abs=0.04)
 
 
-def test_an_observed_chain_is_not_oriented(discover):
+def test_an_observed_chain_is_not_oriented(discover, method):
     chain = pt.Network([pt.binary("A", table=0.2), pt.binary("B", "A", [0.05, 0.7]), pt.binary("C", "B", [0.3, 0.95])])
     found = discover(chain.sample(3000), None)
-    np.testing.assert_allclose(np.diag(found.edge_probabilities, 1), [1 / 3, 2 / 3], atol=0.08)
+    assert found.edges[["probability", "reversed"]].min(axis=None) > 0.25
+    if method == "bayes":  # Each of the three equivalent graphs has a third.
+        np.testing.assert_allclose(np.diag(found.edge_probabilities, 1), [1 / 3, 2 / 3], atol=0.02)
     assert found.network.d_separated("A", "C", given=["B"])
     assert "cannot orient 2" in repr(found)
 

@@ -51,7 +51,7 @@ def sequential_score(table, codes, child, parents, strength, equivalent):
 
     def joint(variables):
         outcomes, count = cells(variables)
-        strengths = [strength] if strength else offered(1)
+        strengths = [strength] if strength else [each / 4 for each in offered(1)]
         return logsumexp([urn_score(outcomes, 0 * outcomes, np.full(count, each / count)) for each in strengths])
 
     if strength or equivalent:
@@ -75,7 +75,10 @@ def enumerated(table, constraints, prior, completions=None):
                 free = math.prod(table.sizes[parents]) * (table.sizes[child] - 1)
                 scores[key] = (
                     sequential_score(table, codes, child, parents, prior.strength, equivalent[child])
-                    - math.log(math.comb(size - 1, len(parents)) * prior.sparsity ** len(parents))
+                    + sum(
+                        math.log(min(1.2 * (k + 1) ** 0.5 / (size - 1), 0.5) / prior.sparsity)
+                        for k in range(len(parents))
+                    )
                     - (prior.table_penalty or 0) * free
                 )
             logs[at, which] += scores[key]

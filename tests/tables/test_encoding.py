@@ -94,6 +94,7 @@ def test_states():
         ([f"well {number}" for number in range(60)], None, "'odd' looks like an identifier"),
         (np.linspace(0, 1, 60), None, "'odd' looks continuous"),
         ([*map(str, np.linspace(0, 1, 59)), "n.d."], 3, "row 60 of column 'odd' holds 'n.d.'"),
+        (["mg", *"012" * 19, "1", "2"], None, "row 1 of column 'odd' holds 'mg'"),
         ([1.0, np.inf] * 30, None, "row 2 of column 'odd' is infinite"),
         (np.linspace(0, 1, 60), {"odd": [2, 1]}, "rising order"),
     ],
