@@ -80,12 +80,11 @@ class Command:
 
     def notes(self) -> list[str]:
         """What else is known of the runs made in this process."""
-        notes = [f"{self.crashes:,} runs crashed, and count as failures."] if self.crashes else []
+        notes = [f"Runs that crashed, and count as failures: {self.crashes:,}."] if self.crashes else []
         if self.timeouts:
-            notes.append(
-                f"{self.timeouts:,} runs timed out, and count as {'skips' if self.on_timeout == 'skip' else 'failures'}."
-            )
-        return notes + [f"The last failing run ended with: {line}" for line in self.last_failure.splitlines()[-1:]]
+            counted = "skips" if self.on_timeout == "skip" else "failures"
+            notes.append(f"Runs that timed out, and count as {counted}: {self.timeouts:,}.")
+        return notes + [f"The last failing run said: {line}" for line in self.last_failure.splitlines()[-1:]]
 
     def stop(self) -> None:
         """Kill the trials that other threads are running, and start no more."""

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Floats, compiled
+from ppltrees.base.arrays import Bits, Floats
 from ppltrees.base.progress import report
 from ppltrees.scm.propagation import FlatTree
+from ppltrees.trees.noisy.boosting import STAGES, boosted_rates
 from ppltrees.trees.noisy.draws import rate_blocks
 from ppltrees.trees.noisy.trials import Trials
 
@@ -23,7 +24,6 @@ FEWEST_OF_EACH_OUTCOME = 10
 FEWEST_TRIALS, FEWEST_TRIALS_AN_INPUT = 100, 5
 FOLD_SHARES = (0.4, 0.2, 0.2, 0.2)
 MOST_SETTINGS, MOST_DRAWS = 30_000, 200
-DEPTH, STAGES, LEARNING_RATE = 5, (3, 10, 40), 0.25
 
 
 class Adequacy(NamedTuple):
@@ -36,19 +36,18 @@ class Adequacy(NamedTuple):
 def check_adequacy(trees: Sequence[FlatTree], trials: Trials) -> Adequacy:
     random, pooled = np.random.default_rng(0), trials.pooled
     failed = int(pooled.failures.sum())
-    rarer = min(failed, pooled.total - failed)
-    if rarer < FEWEST_OF_EACH_OUTCOME:
+    if pooled.rarer < FEWEST_OF_EACH_OUTCOME:
         return Adequacy(None, None)
     rows = random.permutation(len(pooled.counts))[:MOST_SETTINGS]
     settings, failures, counts = pooled.settings[rows], pooled.failures[rows], pooled.counts[rows]
     rates = _left_out_rates(trees[:: -(-len(trees) // MOST_DRAWS)], settings, failures / counts, counts)
     ones, zeros = (random.multinomial(each, FOLD_SHARES).T.astype(np.float64) for each in (failures, counts - failures))
     winnings, gains = np.zeros((2, len(STAGES) + 1))
-    explained, logits = 0.0, np.log(rates / (1 - rates))
+    explained = 0.0
     for fold in range(1, len(FOLD_SHARES)):
         report("checking the fit", fold - 1, len(FOLD_SHARES) - 1)
         on, off = ones[:fold].sum(axis=0), zeros[:fold].sum(axis=0)
-        boosted = 1 / (1 + np.exp(-_boosted(settings, logits, on, on + off, random.random(STAGES[-1]))))
+        boosted = boosted_rates(settings, rates, on, on + off, random)
         # The last rival only remembers how each setting went, which exposes a misfit that has no pattern.
         rivals = np.vstack([boosted, (on + 8 * rates) / (on + off + 8)]).clip(1e-12, 1 - 1e-12)
         winnings += np.log(rivals / rates) @ ones[fold] + np.log((1 - rivals) / (1 - rates)) @ zeros[fold]
@@ -76,54 +75,3 @@ def _left_out_rates(trees: Sequence[FlatTree], settings: Bits, shares: Floats, c
 
 def _squared_error(rates: Floats, ones: Floats, zeros: Floats) -> Floats:
     return (1 - rates) ** 2 @ ones + rates**2 @ zeros
-
-
-def _boosted(settings: Bits, logits: Floats, failures: Floats, counts: Floats, chances: Floats) -> Floats:
-    """(stages, rows): the logits after more and more small regression trees have been fitted to the residuals."""
-    stages, logits = [], logits.copy()
-    for done, chance in enumerate(chances, 1):
-        rates = 1 / (1 + np.exp(-logits))
-        # Every other tree starts from a random input, so that effects that only show in pairs are found.
-        first = int(chance * settings.shape[1]) if done % 2 == 0 else -1
-        logits += LEARNING_RATE * _regression_tree(
-            settings, failures - counts * rates, counts * rates * (1 - rates), first
-        )
-        if done in STAGES:
-            stages.append(logits.copy())
-    return np.array(stages)
-
-
-@compiled
-def _regression_tree(settings: Bits, slopes: Floats, curvatures: Floats, first: int) -> Floats:
-    """Newton's step on the logit in each row, from a greedy tree that splits only where the gain is clear."""
-    rows, inputs = settings.shape
-    leaves = np.zeros(rows, np.int64)
-    steps = np.zeros(1 << DEPTH)
-    for depth in range(DEPTH + 1):
-        on_slopes, on_curvatures = np.zeros((1 << depth, inputs)), np.zeros((1 << depth, inputs))
-        totals, splits = np.zeros((1 << depth, 2)), np.full(1 << depth, -1)
-        for row in range(rows):
-            if curvatures[row] > 0:
-                leaf, slope, curvature = leaves[row], slopes[row], curvatures[row]
-                totals[leaf, 0] += slope
-                totals[leaf, 1] += curvature
-                for column in range(inputs if depth < DEPTH else 0):
-                    on_slopes[leaf, column] += slope * settings[row, column]
-                    on_curvatures[leaf, column] += curvature * settings[row, column]
-        for leaf in range(1 << depth):
-            slope, curvature = totals[leaf, 0], totals[leaf, 1] + 2
-            best, steps[leaf] = slope**2 / curvature + 2, min(4.0, max(-4.0, slope / curvature))
-            for column in range(inputs):
-                on, weight = on_slopes[leaf, column], on_curvatures[leaf, column]
-                gain = on**2 / (weight + 2) + (slope - on) ** 2 / (curvature - weight)
-                if gain > best:
-                    best, splits[leaf] = gain, column
-        if depth == 0 and first >= 0:
-            splits[0] = first
-        for row in range(rows if depth < DEPTH else 0):
-            column = splits[leaves[row]]
-            leaves[row] = 2 * leaves[row] + (settings[row, column] if column >= 0 else 0)
-    fitted = np.empty(rows)
-    for row in range(rows):
-        fitted[row] = steps[leaves[row]]
-    return fitted

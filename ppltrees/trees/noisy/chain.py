@@ -16,9 +16,9 @@ from ppltrees.trees.noisy.table_prior import gate_log_prior, rates_log_prior
 
 MAX_DEGREE = 4
 ENTRIES = 1 << MAX_DEGREE
-# Columns of `links`, and the column of `tables` that caches a table's log prior.
+# Columns of `links`. After its entries, a row of `tables` has its log prior, and the last row the prior's shares.
 CHILD, DEGREE, PARENTS = 0, 1, 2
-LOG_PRIOR = ENTRIES
+LOG_PRIOR, SHARES = ENTRIES, ENTRIES + 1
 NONE = -1
 
 
@@ -153,14 +153,14 @@ def settle(links: Ints, tables: Floats, node: int, table: Floats, degree: int, k
     Returns the table's log prior, plus the change in that of the others, plus the log Jacobian of the
     rescaling. Only with `keep` is the tree changed.
     """
-    total = 0.0
+    total, shares = 0.0, tables[-1, SHARES:]
     while True:
         child, low, high = links[node, CHILD], 0.0, 1.0
         if child != NONE:
             low, high = rescale(table, degree)
             if not high > low:
                 return -math.inf
-        log_prior = rates_log_prior(table, degree) if child == NONE else gate_log_prior(table, degree)
+        log_prior = rates_log_prior(table, degree) if child == NONE else gate_log_prior(table, degree, shares)
         if keep:
             for entry in range(1 << degree):
                 tables[node, entry] = table[entry]

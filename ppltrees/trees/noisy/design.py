@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,24 +9,28 @@ import numpy as np
 
 from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.scm.propagation import FlatTree
+from ppltrees.trees.noisy.boosting import boosted_rates
 from ppltrees.trees.noisy.draws import rates_of
 from ppltrees.trees.noisy.rules import Rules
 from ppltrees.trees.noisy.trials import Trials, bitstrings, setting_keys
 
 CANDIDATES = 1024
-GENERATIONS = int(os.environ.get("GEN", 3))
-DIRECTIONS = 80
+DIRECTIONS = 96
 # Random settings find what the posterior has not thought of, and let `adequate` see the whole space.
-RANDOM_SHARE = float(os.environ.get("RS", 0.15))
-INFO = float(os.environ.get("INFO", 0.5))
+RANDOM_SHARE = 0.05
+# A few hundred draws cannot hold every explanation of a handful of failures, so until there are this many,
+# settings are also bred from the failing ones.
+FEW = 16
+RELATIVES, MUTATION = 4, 0.15
+MOST_ROWS_FOR_SKIPS = 4000
 
 
-def first_settings(trials: Trials, rules: Rules, count: int, pending: Bits, random: np.random.Generator) -> Bits:
-    """Settings for while every outcome has been the same: untried ones first, some nearly all on or all off."""
+def first_settings(trials: Trials, rules: Rules, count: int, others: Bits, random: np.random.Generator) -> Bits:
+    """Settings for while every outcome has been the same: the least tried first, some nearly all on or all off."""
     extremes = np.repeat(np.array([[0], [1]], dtype=np.uint8), len(rules.inputs), axis=1)
     drawn = [rules.draw(max(2 * count, 256), random), rules.vary(extremes, max(count // 2, 64), random)]
     candidates = random.permutation(_distinct(*drawn))
-    tried = Counter(bitstrings(np.concatenate([trials.settings, pending])))
+    tried = Counter(bitstrings(np.concatenate([trials.settings, others])))
     order = np.argsort([tried[setting] for setting in bitstrings(candidates)], kind="stable")
     return candidates[np.resize(order, count)]
 
@@ -38,60 +41,81 @@ def informative_settings(
     rules: Rules,
     count: int,
     pending: Bits,
-    skipped: Sequence[str],
+    skipped: Bits,
     random: np.random.Generator,
 ) -> Bits:
     """`count` allowed settings, given that the `pending` ones will be answered anyway."""
-    failures_are_rarer = 2 * trials.failures.sum() <= trials.total
+    failures_are_rarer = trials.rarer == trials.failures.sum()
     rare = trials.settings[trials.failures > 0 if failures_are_rarer else trials.failures < trials.counts]
-    rare = random.permutation(_distinct(rare))[: CANDIDATES // 8]
-    reference = rules.draw(CANDIDATES, random)
+    rare = random.permutation(rare)[: CANDIDATES // 8]
+    reference = _distinct(rules.draw(CANDIDATES, random))
+    reference_rates = rates_of(trees, reference) * _chance_to_run(trials, skipped, reference, random)
+
+    def best(candidates: Bits, count: int) -> Bits:
+        runs = _chance_to_run(trials, skipped, candidates, random)
+        belief = _Belief(rates_of(trees, np.concatenate([pending, candidates])), reference_rates)
+        for position in range(len(pending)):
+            belief.observe(position)
+        return candidates[belief.choose(count, runs**2, trials.is_rich)]
+
     candidates = _distinct(reference, rare[rules.permits(rare)], rules.vary(rare, CANDIDATES // 2, random))
-    reference_rates = rates_of(trees, _distinct(reference))
-    for _ in range(GENERATIONS if len(candidates) >= CANDIDATES // 2 else 0):
-        chosen = _Belief(rates_of(trees, candidates), reference_rates).choose(min(count, 32) + 16, random)
-        elite, others = candidates[np.unique(chosen)], random.permutation(candidates)[:CANDIDATES]
-        candidates = _distinct(elite, rules.vary(elite, CANDIDATES, random), others)
-    belief = _Belief(rates_of(trees, np.concatenate([pending, candidates])), reference_rates)
-    for position in range(len(pending)):
-        belief.observe(position)
-    blind = random.binomial(count, RANDOM_SHARE)
-    chosen = belief.choose(count - blind, random, len(pending)) - len(pending)
-    return random.permutation(np.concatenate([candidates[chosen], rules.draw(blind, random)]))
+    if len(candidates) >= CANDIDATES // 2:
+        candidates = _distinct(candidates, rules.vary(best(candidates, min(count, 32) + 16), CANDIDATES, random))
+    blind = rules.draw(random.binomial(count, RANDOM_SHARE), random)
+    bred = _bred(rare, rules, random.binomial(count - len(blind), np.clip(2 - 2 * trials.rarer / FEW, 0, 0.9)), random)
+    return random.permutation(np.concatenate([blind, bred, best(candidates, count - len(blind) - len(bred))]))
 
 
 class _Belief:
     """The draws as a Gaussian over the candidates' rates, in which an observation's worth is known in advance."""
 
     def __init__(self, rates: Floats, reference: Floats) -> None:
-        self.noise = (rates * (1 - rates)).mean(axis=0) + 1e-9
+        self.noise = (rates * (1 - rates)).mean(axis=0) + 1e-12
         spread, wanted = ((each - each.mean(axis=0)) / np.sqrt(len(rates)) for each in (rates, reference))
         scaled = spread / np.sqrt(self.noise)
         strongest = np.linalg.eigh(scaled @ scaled.T)[1][:, -DIRECTIONS:].T
-        self.spread, wanted = strongest @ spread, strongest @ wanted
-        self.weighted = (wanted @ wanted.T) @ self.spread
-
-        self.metric = wanted @ wanted.T
-        self.prior = self.spread.copy()
+        self.loadings, wanted = strongest @ spread, strongest @ wanted
+        self.covariance, self.metric = np.eye(len(strongest)), wanted @ wanted.T
+        # For each candidate: its variance, and the sum of its squared covariances with the reference settings.
+        self.variance = (self.loadings**2).sum(axis=0)
+        self.reach = (self.loadings * (self.metric @ self.loadings)).sum(axis=0)
 
     def observe(self, position: int) -> None:
-        column = self.spread[:, position].copy()
-        covariance = self.prior[:, position] @ self.spread
-        gain = covariance / (covariance[position] + self.noise[position])
-        self.spread -= np.outer(column, gain)
-        self.weighted -= np.outer(self.metric @ column, gain)
+        direction = self.covariance @ self.loadings[:, position]
+        direction /= np.sqrt(max(self.variance[position], 0.0) + self.noise[position])
+        weighted = self.metric @ direction
+        shared, crossed = direction @ self.loadings, (self.covariance @ weighted) @ self.loadings
+        self.reach += shared * (shared * (direction @ weighted) - 2 * crossed)
+        self.variance -= shared**2
+        self.covariance -= np.outer(direction, direction)
 
-    def choose(self, count: int, random: np.random.Generator, first: int = 0) -> Ints:
-        chosen = np.empty(count, dtype=np.int64)
+    def choose(self, count: int, weights: Floats, to_predict: bool) -> Ints:
+        """Among the last candidates, which have `weights`: to cut the error of predictions, or else to learn most."""
+        chosen, first = np.empty(count, dtype=np.int64), len(self.noise) - len(weights)
         for turn in range(count):
-            variance = np.einsum("dc,dc->c", self.prior, self.spread)
-            if random.random() < INFO:
-                worth = variance / self.noise
-            else:
-                worth = np.einsum("dc,dc->c", self.spread, self.weighted) / (variance + self.noise)
-            chosen[turn] = first + worth[first:].argmax()
-            self.observe(chosen[turn])
+            worth = self.reach / (self.variance + self.noise) if to_predict else self.variance / self.noise
+            chosen[turn] = (worth[first:] * weights).argmax()
+            self.observe(first + chosen[turn])
         return chosen
+
+
+def _bred(rare: Bits, rules: Rules, count: int, random: np.random.Generator) -> Bits:
+    """Up to `count` settings that keep most of what a few of the `rare` ones share, and leave the rest to chance."""
+    relatives = rare[random.integers(len(rare), size=(RELATIVES, 4 * count))]
+    mutation = min(0.5, max(MUTATION, 1 / len(rules.inputs)))
+    chance = np.where((relatives == relatives[0]).all(axis=0), mutation, 0.5)
+    return rules.repaired(relatives[0] ^ (random.random(chance.shape) < chance), random)[:count]
+
+
+def _chance_to_run(trials: Trials, skipped: Bits, settings: Bits, random: np.random.Generator) -> Floats:
+    """Where trials are skipped the posterior stays wide, and without this the whole budget would go there."""
+    if not len(skipped):
+        return np.ones(len(settings))
+    tried = np.concatenate([trials.settings, skipped])
+    rows = random.permutation(len(tried))[:MOST_ROWS_FOR_SKIPS]
+    ran, counts = (np.concatenate([each, np.zeros(len(settings))]) for each in (rows < len(trials.counts), rows >= 0))
+    start = np.full(len(ran), (ran.sum() + 1) / (len(rows) + 2))
+    return boosted_rates(np.concatenate([tried[rows], settings]), start, ran, counts, random)[-1, len(rows) :]
 
 
 def _distinct(*settings: Bits) -> Bits:

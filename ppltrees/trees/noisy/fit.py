@@ -23,7 +23,7 @@ from ppltrees.trees.noisy.state import State
 from ppltrees.trees.noisy.trials import Trials, read_trials
 
 SAMPLERS = ("fast", "nuts", "svi")
-DRAWS, MOST_DRAWS = 100, 25_000
+DRAWS, MOST_DRAWS = 100, 2500
 # For the tree that is shown, a wide gate is split into narrow ones if it is this near them and fits as well.
 NEARLY_NESTED, LOG_LIKELIHOOD_SPARED = 0.15, 2.0
 

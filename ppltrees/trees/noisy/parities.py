@@ -12,6 +12,7 @@ from ppltrees.trees.noisy.chain import (
     LOG_PRIOR,
     NONE,
     PARENTS,
+    SHARES,
     Chain,
     attach,
     effect_of,
@@ -70,7 +71,7 @@ def _parity_tree(chain: Chain, inputs: list[int]) -> int:
         gate = free_slot(links)
         links[gate, : PARENTS + 2], links[[top, other], CHILD] = (NONE, 2, top, other), gate
         tables[gate, :4] = NEARLY_XOR
-        tables[gate, LOG_PRIOR] = gate_log_prior(tables[gate], 2)
+        tables[gate, LOG_PRIOR] = gate_log_prior(tables[gate], 2, tables[-1, SHARES:])
         top = gate
     refresh_all(chain, top)
     return top

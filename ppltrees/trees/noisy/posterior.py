@@ -74,8 +74,7 @@ class TreePosterior(Described):
     @property
     def idle_inputs(self) -> tuple[str, ...]:
         """The inputs that were tried both ways and seem to do nothing. None is cleared until the outcome has varied."""
-        varied = 0 < self.trials.failures.sum() < self.trials.total
-        return tuple(self.relevance.index[self.relevance <= DOUBTED]) if varied else ()
+        return tuple(self.relevance.index[self.relevance <= DOUBTED]) if self.trials.rarer else ()
 
     @property
     def untested_inputs(self) -> tuple[str, ...]:

@@ -63,12 +63,13 @@ class TreeModel:
 
     def tables(self) -> list[torch.Tensor]:
         """Draw every gate's table from the prior."""
-        return [self._table(gate) for gate in self.gates]
+        if self.prior.tables is not None:
+            return [self._table(gate) for gate in self.gates]
+        shares = pyro.sample("shares", dist.Dirichlet(torch.tensor(table_prior.KIND_WEIGHTS, dtype=torch.float64)))
+        return [default_table(gate, shares) for gate in self.gates]
 
     def _table(self, gate: Gate) -> torch.Tensor:
         size, given = 2 ** len(gate.parents), self.prior.tables
-        if given is None:
-            return default_table(gate)
         chosen = given if isinstance(given, torch.distributions.Distribution) else given(gate)
         if isinstance(chosen, torch.distributions.Distribution):
             if not isinstance(chosen, dist.Distribution) or chosen.shape() not in ((), (1,), (size,)):
@@ -101,7 +102,7 @@ class TreeModel:
         return sites
 
 
-def default_table(gate: Gate) -> torch.Tensor:
+def default_table(gate: Gate, shares: torch.Tensor) -> torch.Tensor:
     """The prior of `table_prior`, in Pyro. Uniform entries, rescaled, are uniform over tables in normal form."""
     degree = len(gate.parents)
     size, half = 2**degree, torch.tensor(0.5, dtype=torch.float64)
@@ -110,11 +111,11 @@ def default_table(gate: Gate) -> torch.Tensor:
         return torch.tensor([0.0, 1.0], dtype=torch.float64) if rates is None else rates
     raw = pyro.sample(f"raw:{gate.name}", dist.Uniform(0 * half, 2 * half).expand([size]).to_event(1))
     low, high = raw.min(), raw.max()
-    table, density = (raw - low) / (high - low), torch.tensor(table_prior.SOFT_SHARE / (size * (size - 1)))
+    table, density = (raw - low) / (high - low), shares[0] / (size * (size - 1))
     if table_prior.is_logic_gate(table.detach().numpy(), degree):
         blurred, ones = torch.minimum(table, 1 - table).sum(), int((table > 0.5).sum())
         patterns = table_prior.LOGIC_GATES[degree] * ones * (size - ones)
-        for blur, share, mass in zip(table_prior.BLURS, table_prior.BLUR_SHARES, table_prior.BLUR_MASSES, strict=True):
+        for blur, share, mass in zip(table_prior.BLURS, shares[1:], table_prior.BLUR_MASSES, strict=True):
             density = density + share / patterns * torch.exp(-blurred / blur) / mass ** (size - 2)
     held = ((low - RAW_ENDS[0]) ** 2 + (high - RAW_ENDS[1]) ** 2) / (2 * RAW_PLAY**2)
     pyro.factor(f"shape:{gate.name}", density.log() - held)

@@ -24,14 +24,14 @@ class Rules:
         if allowed is not None and not callable(allowed):
             raise InputError(f"allowed must be a function from a setting to True or False, not {allowed!r}")
         self.inputs, self.allowed = tuple(inputs), allowed
-        self.exclusive = tuple(distinct_names("exclusive input", group) for group in exclusive)
+        groups = list(exclusive)
+        one_group = groups and all(isinstance(name, str) for name in groups)
+        self.exclusive = tuple(
+            distinct_names("exclusive input", group) for group in ([groups] if one_group else groups)
+        )
         for group in self.exclusive:
             if len(group) < 2:
-                raise InputError(
-                    f"exclusive lists groups of two or more inputs, as in [['a', 'b']], not {group[0]!r}"
-                    if group
-                    else "an exclusive group is empty"
-                )
+                raise InputError(f"an exclusive group needs two or more inputs, not {list(group)}")
             for name in group:
                 if name not in self.inputs:
                     raise unknown_name("input", name, self.inputs, "in an exclusive group")
@@ -64,8 +64,15 @@ class Rules:
             return settings
         chance = np.geomspace(min(0.5, 1 / len(self.inputs)), 0.5, 4)[random.integers(4, size=(count, 1))]
         varied = settings[random.integers(len(settings), size=count)]
-        varied = self._one_a_group(varied ^ (random.random(varied.shape) < chance), random)
-        return varied[self.permits(varied)]
+        return self.repaired(varied ^ (random.random(varied.shape) < chance), random)
+
+    def repaired(self, settings: Bits, random: np.random.Generator) -> Bits:
+        """The settings with one input left on in each exclusive group, less those that are still not allowed."""
+        for group in self._groups:
+            members = settings[:, group]
+            kept = (members * (1 + random.random(members.shape))).argmax(axis=1)
+            settings[:, group] = members * (kept[:, None] == np.arange(len(group)))
+        return settings[self.permits(settings)]
 
     def _found_by_chance(self, count: int, random: np.random.Generator) -> Bits:
         """Fair coins first. A strict rule may need settings that are mostly off or mostly on, or near one found."""
@@ -77,14 +84,6 @@ class Rules:
             settings = (random.random((size, len(self.inputs))) < chance).astype(np.uint8)
             for group in self._groups:
                 settings[:, group] = random.integers(len(group) + 1, size=(size, 1)) == np.arange(len(group))
-            settings = self._one_a_group(settings, random)
             nearby = self.vary(found, size, random) if tried >= 4 * size else found[:0]
-            found = np.concatenate([found, settings[self.permits(settings)], nearby])
+            found = np.concatenate([found, self.repaired(settings, random), nearby])
         return found
-
-    def _one_a_group(self, settings: Bits, random: np.random.Generator) -> Bits:
-        for group in self._groups:
-            members = settings[:, group]
-            kept = (members * (1 + random.random(members.shape))).argmax(axis=1)
-            settings[:, group] = members * (kept[:, None] == np.arange(len(group)))
-        return settings

@@ -34,11 +34,13 @@ STARTS = 12
 FIRST_RUNG_TRIALS = 2500
 MOST_RUNGS = 5
 # An input's effect may show only once others have joined it, so the search pays a bonus for each, in log prior.
-BONUSES = (4.0, 3.0, 0.0, 4.0, 2.0, 4.0)
+BONUSES = (4.0, 0.0, 3.0, 4.0, 2.0, 4.0)
+# Draws that guide the choice of trials keep a little of it, so that trials also test inputs not yet in the tree.
+OPTIMISM = 0.7
 # Chains start from trees whose estimated log posterior is this near the best.
 NEAR_THE_BEST = 5.0
 SECONDS_A_START = 0.3
-SECONDS_A_DRAW = 0.008
+SECONDS_A_DRAW = 0.012
 
 
 class Sampler:
@@ -50,6 +52,8 @@ class Sampler:
         self._random, self._inputs, self._learns_structure = random, len(trials.inputs), learns_structure
         self._settings, self._cells = trials.cells(random)
         self._weights = structure_weights(self._inputs, max_degree)
+        # With few of the rarer outcome, a bonus would only grow trees that fit noise.
+        self._is_rich = trials.is_rich
         self._stopping = threading.Event()
         # The first call compiles. In this thread Ctrl-C can stop that.
         sweep(self._chain(State.empty(self._inputs), 1), random, self._weights, 0, 0.0, False)
@@ -63,7 +67,7 @@ class Sampler:
         for rung, trials in enumerate(budgets):
             if rung == rungs - 1:
                 states = [*states, *known]
-            bonuses = np.roll(BONUSES, self._random.integers(len(BONUSES))) / (2 if rung else 1)
+            bonuses = np.array(BONUSES) * self._is_rich / (2 if rung else 1)
             jobs = [
                 (state, bonuses[at % len(bonuses)], trials, rung == 0 and at < starts)
                 for at, state in enumerate(states)
@@ -80,18 +84,20 @@ class Sampler:
 
     def follow(self, known: Sequence[State]) -> list[State]:
         """A few draws, cheaply, from chains that go on from `known` now that there are more trials."""
-        return self.draw(self.search(known, 1 if known else CHAINS), 40, effort=0.4)
+        states = self.search(known, 1 if known else CHAINS)
+        return self.draw(states, 80 if self._is_rich else 40, 0.2, OPTIMISM * self._is_rich)
 
-    def draw(self, states: Sequence[State], draws: int, effort: float = 1.0) -> list[State]:
+    def draw(self, states: Sequence[State], draws: int, effort: float = 1.0, bonus: float = 0.0) -> list[State]:
         """`draws` trees from each chain, chain after chain."""
         size = max(state.size for state in states)
         affordable = effort * SECONDS_A_DRAW / self._seconds_a_round(size, self._cells.shape[1])
-        rounds, regrafts = int(np.clip(affordable, 1, 15 * effort)), float(np.clip(affordable / 2, 0.02, 1.0))
+        rounds = int(np.clip(3 * affordable, 1, 3 + 9 * effort))
+        regrafts = float(np.clip(affordable / rounds, 0.02, 1.0))
 
         def run(state: State, random: np.random.Generator) -> list[State]:
-            chain, found = self._chain(state), []
+            chain, found, weights = self._chain(state), [], self._with_bonus(bonus)
             for _ in range(draws + max(draws // 5, 5)):
-                self._sweep(chain, random, self._weights, rounds, regrafts, False)
+                self._sweep(chain, random, weights, rounds, regrafts, False)
                 found.append(State(chain.links.copy(), chain.tables.copy()))
             return found[-draws:]
 
@@ -108,11 +114,12 @@ class Sampler:
     def _grown(self, job: tuple[State, float, float, bool], random: np.random.Generator) -> tuple[float, State]:
         """Climb from a tree on a share of the trials. Returns an estimate of the log posterior, and the new tree."""
         state, bonus, trials, fresh = job
-        chain, eager = self._chain(state, trials), self._weights.copy()
-        eager[BY_SIZE] += bonus * np.arange(eager.shape[1])
+        chain, eager = self._chain(state, trials), self._with_bonus(bonus)
         size = self._inputs if bonus and fresh else state.size + 4
         affordable = SECONDS_A_START / self._seconds_a_round(size, chain.cells.shape[1])
-        rounds = int(np.clip(affordable, 15, 10 * self._inputs + 15) if fresh else np.clip(affordable / 2, 3, 30))
+        rounds = int(
+            np.clip(affordable, 15, 10 * self._inputs * self._is_rich + 15) if fresh else np.clip(affordable / 2, 3, 30)
+        )
         for _ in range(3):
             if self._learns_structure:
                 add_parity(chain, random)
@@ -128,6 +135,11 @@ class Sampler:
             scores.append(fit + self._weights[BY_SIZE, state.size] + self._weights[BY_DEGREE, degrees].sum() - fitting)
         return float(np.mean(scores)), state
 
+    def _with_bonus(self, bonus: float) -> Floats:
+        weights = self._weights.copy()
+        weights[BY_SIZE] += bonus * np.arange(weights.shape[1])
+        return weights
+
     def _sweep(
         self, chain: Chain, random: np.random.Generator, weights: Floats, rounds: int, regrafts: float, climb: bool
     ) -> float:
@@ -142,7 +154,7 @@ class Sampler:
         return start_chain(*state, self._settings[:, : cells.shape[1]], cells)
 
     def _seconds_a_round(self, size: int, cells: int) -> float:
-        return (self._inputs + size) * (8e-6 + (size + 4) * (3e-7 + 1.3e-9 * cells))
+        return (self._inputs + size + 1) * (8e-6 + (size + 4) * (3e-7 + 1.3e-9 * cells))
 
     @staticmethod
     def _ranked(scored: list[tuple[float, State]]) -> list[tuple[float, State]]:

@@ -11,8 +11,19 @@ from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.errors import LimitError
 from ppltrees.scm.propagation import FlatTree, flat_tree
 from ppltrees.scm.tree import CausalTree
-from ppltrees.trees.noisy.chain import CHILD, DEGREE, ENTRIES, LOG_PRIOR, MAX_DEGREE, NONE, PARENTS, free_slot, settle
-from ppltrees.trees.noisy.table_prior import draw_gate
+from ppltrees.trees.noisy.chain import (
+    CHILD,
+    DEGREE,
+    ENTRIES,
+    LOG_PRIOR,
+    MAX_DEGREE,
+    NONE,
+    PARENTS,
+    SHARES,
+    free_slot,
+    settle,
+)
+from ppltrees.trees.noisy.table_prior import KIND_WEIGHTS, draw_gate
 
 
 class State(NamedTuple):
@@ -24,7 +35,8 @@ class State(NamedTuple):
         """An outcome that reads nothing."""
         links = np.zeros((2 * inputs + 1, PARENTS + MAX_DEGREE), dtype=np.int64)
         links[:, CHILD] = NONE
-        tables = np.full((len(links), ENTRIES + 1), 0.5)
+        tables = np.full((len(links), SHARES + len(KIND_WEIGHTS)), 0.5)
+        tables[-1, SHARES:] = np.divide(KIND_WEIGHTS, sum(KIND_WEIGHTS))
         tables[-1, LOG_PRIOR] = math.log(2 / math.pi)
         return cls(links, tables)
 
@@ -42,7 +54,7 @@ class State(NamedTuple):
             elif parents:
                 gate = nodes[name] = free_slot(links)
                 links[gate, DEGREE : PARENTS + len(parents)], links[parents, CHILD] = (len(parents), *parents), gate
-                draw_gate(random, len(parents), table)
+                draw_gate(random, len(parents), tables[-1, SHARES:], table)
                 own = tree.variable(name).known_table()[..., 1].ravel()[: 1 << len(parents)]
                 tables[gate, : len(own)] = (1 - blur) * own + blur * table[: len(own)]
         if tree.target in nodes:

@@ -17,6 +17,7 @@ from ppltrees.trees.noisy.chain import (
     ENTRIES,
     LOG_PRIOR,
     NONE,
+    SHARES,
     Chain,
     absorb,
     attach,
@@ -50,21 +51,22 @@ RIDGES = (6.0, 0.5, 2.0, 2.0)
 
 
 @compiled
-def regraft(chain: Chain, random: np.random.Generator, weights: Floats, node: int, wide: bool) -> None:
-    """Offer `node` a new place, or none if it is an input. Only `wide` moves add to or take from wide gates."""
+def regraft(chain: Chain, random: np.random.Generator, weights: Floats, node: int, wide: bool, absent: float) -> None:
+    """Offer `node` a new place, or none, which has the log prior `absent`. Only `wide` moves touch wide gates."""
     links, tables, values, _, rows, cells = chain
     nowhere, home = 2 * len(links), links[node, CHILD]
     if home != NONE and links[home, DEGREE] > 2 and not wide:
         return
     centre, contrast = mean_over_trials(cells, values[node]), np.empty(ENTRIES)
-    old, old_links, old_tables = nowhere, links.copy(), tables.copy()
+    old, old_links, old_tables = nowhere, links, tables
     if home != NONE:
+        old_links, old_tables = links.copy(), tables.copy()
         place, joins = detach(links, tables, node, centre, contrast)
         refresh(links, tables, values, place if joins else links[place, CHILD])
         old = 2 * place + joins
     working_residuals(cells, values[-1], values[node], centre, rows)
-    log_priors, chances = score_places(chain, weights, node, wide)
-    new = pick(random, chances)
+    log_priors, chances = _score_places(chain, weights, wide, absent)
+    new = _pick(random, chances)
     if new == nowhere and old == nowhere:
         return
     proposed = np.empty(ENTRIES)
@@ -86,20 +88,17 @@ def regraft(chain: Chain, random: np.random.Generator, weights: Floats, node: in
 
 
 @compiled
-def score_places(chain: Chain, weights: Floats, node: int, wide: bool) -> tuple[Floats, Floats]:
-    """The log prior of the structure, and a chance of being proposed, for each place of the loose `node`.
+def _score_places(chain: Chain, weights: Floats, wide: bool, absent: float) -> tuple[Floats, Floats]:
+    """The log prior of the structure, and a chance of being proposed, for each place of a loose node.
 
-    Entry `2 * place + joins` is as in `attach`, and the last is for leaving an input out.
+    Entry `2 * place + joins` is as in `attach`, and the last is for leaving the node out.
     """
     links, tables, values, effects, _, _ = chain
-    inputs, outcome = len(links) // 2, len(links) - 1
+    outcome = len(links) - 1
     order, depths = from_the_top(links, outcome), np.zeros(len(links), np.int64)
     log_priors, scores = np.full(2 * len(links) + 1, -math.inf), np.full(2 * len(links) + 1, -math.inf)
-    read, factor = 0, np.empty((ENTRIES // 2 + 1, ENTRIES // 2))
-    for place in order:
-        read += place < inputs
-    if node < inputs:
-        log_priors[-1] = scores[-1] = weights[BY_SIZE, read] - weights[BY_SIZE, read + 1]
+    factor = np.empty((ENTRIES // 2 + 1, ENTRIES // 2))
+    log_priors[-1] = scores[-1] = absent
     for place in order[min(1, len(order) - 1) :]:
         depth = depths[place] = depths[links[place, CHILD]] + 1
         pass_effect(links, tables, values, place, effects[depth - 1], effects[depth])
@@ -129,7 +128,7 @@ def score_places(chain: Chain, weights: Floats, node: int, wide: bool) -> tuple[
 
 
 @compiled
-def pick(random: np.random.Generator, chances: Floats) -> int:
+def _pick(random: np.random.Generator, chances: Floats) -> int:
     left, chosen = random.random(), 0
     for option in range(len(chances)):
         if chances[option] > 0 and left >= 0:
@@ -150,7 +149,7 @@ def weigh_place(
     if place == len(links):
         return log_likelihood(cells, rates, rates, rates, 0.0)
     parents, factor = _parents_at(links, option), np.empty((ENTRIES // 2 + 1, ENTRIES // 2))
-    degree, size = len(parents), 1 << len(parents)
+    degree, size, shares = len(parents), 1 << len(parents), tables[-1, SHARES:]
     effect, newcomer, shape = effect_of(links, tables, values, effects, place), values[node], rows[2]
     _fit_contrast(chain, option, effect, factor)
     for cell in range(len(effect)):
@@ -161,7 +160,7 @@ def weigh_place(
             for entry in range(size):
                 tried[entry] = contrast[entry]
         elif random.random() < prior_share:
-            draw_gate(random, degree + 1, table)
+            draw_gate(random, degree + 1, shares, table)
             off, on = table[1] - table[0], table[3] - table[2]
             span = table[2] - table[0] + centre * (on - off)
             tried[0], tried[1] = off / span, on / span
@@ -172,7 +171,7 @@ def weigh_place(
         if not joins:
             normal = table.copy()
             low, high = rescale(normal, degree + 1)
-            density += prior_share * math.exp(gate_log_prior(normal, degree + 1)) / (high - low) ** 3
+            density += prior_share * math.exp(gate_log_prior(normal, degree + 1, shares)) / (high - low) ** 3
         weight = settle(links, tables, place, table, degree + 1, np.bool_(False))
         if weight > -math.inf:
             evaluate(tried, parents, values, shape)

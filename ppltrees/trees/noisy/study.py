@@ -126,12 +126,12 @@ class Study(Described):
         with self._current() as ledger:
             trials, random = ledger.trials(self.inputs, self.outcome), self._random(ledger.tickets, len(ledger.results))
             pending = from_bitstrings(list(ledger.pending.values())[-MOST_PENDING_HEEDED:], len(self.inputs))
-            skipped = [setting for setting, _, tries in ledger.results if not tries]
-        if 0 < trials.failures.sum() < trials.total:
+            skipped = from_bitstrings([bits for bits, _, tries in ledger.results if not tries], len(self.inputs))
+        if trials.rarer:
             trees = self._believed(trials).trees
             settings = informative_settings(trees, trials, self._rules, count, pending, skipped, random)
         else:
-            settings = first_settings(trials, self._rules, count, pending, random)
+            settings = first_settings(trials, self._rules, count, np.concatenate([pending, skipped]), random)
         asked, belief = bitstrings(settings), self._belief
         uncertainty = belief.uncertainty if belief and belief.answered == trials.total else None
         with self._current(writing=True) as ledger:

@@ -73,7 +73,7 @@ def formula(branch: Branch, negated: bool = False, inside: str | None = None) ->
 def _answer(posterior: TreePosterior, read: Sequence[str], patterns: pd.DataFrame) -> list[str]:
     trials, name = posterior.trials, posterior.trials.outcome
     failures = int(trials.failures.sum())
-    if failures in (0, trials.total):
+    if not trials.rarer:
         which, other = ("no", 1) if failures == 0 else ("every", 0)
         return [
             f"{name} was 1 in {which} trial, so nothing points to a cause. Over the settings tried it is {other} "
@@ -102,7 +102,7 @@ def _cautions(posterior: TreePosterior) -> list[str]:
             f"No tree fits: on held-out trials this one captures at most {posterior.captured:.0%} of the explainable "
             "variation. Read it as an approximation; its intervals are too narrow."
         )
-    elif posterior.adequate is None and 0 < trials.failures.sum() < trials.total:
+    elif posterior.adequate is None and trials.rarer:
         cautions.append("The trials are too few to check that a tree fits.")
     if posterior.untested_inputs:
         cautions.append(f"Never varied, so the trials say nothing of: {_joined(posterior.untested_inputs)}.")

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from ppltrees.base.arrays import Floats, compiled
+from ppltrees.base.arrays import Floats, Ints, compiled
 from ppltrees.trees.noisy.chain import (
     CHILD,
     DEGREE,
     ENTRIES,
     LOG_PRIOR,
     NONE,
+    SHARES,
     Chain,
     effect_of,
     evaluate,
@@ -20,7 +21,7 @@ from ppltrees.trees.noisy.chain import (
     settle,
 )
 from ppltrees.trees.noisy.likelihood import log_likelihood, mean_over_trials, slope_and_curvature
-from ppltrees.trees.noisy.table_prior import draw_gate, gate_log_prior
+from ppltrees.trees.noisy.table_prior import draw_gate, draw_shares, gate_log_prior
 
 # A step is as long as the likelihood allows, up to one of these: the prior has detail at every scale.
 LONGEST_STEPS = (0.005, 0.05, 0.05, 0.5, 0.5)
@@ -37,7 +38,7 @@ def update_table(chain: Chain, random: np.random.Generator, gate: int, climb: bo
         centres[position] = mean_over_trials(cells, values[parents[position]])
     is_gate = links[gate, CHILD] != NONE
     if is_gate:
-        correction = _redraw(random, tables[gate], degree, table)
+        correction = _redraw(random, tables[gate], degree, tables[-1, SHARES:], table)
         for entry in range(1 << degree):
             direction[entry] = table[entry] - tables[gate, entry]
         evaluate(direction, parents, values, shape)
@@ -80,6 +81,22 @@ def update_table(chain: Chain, random: np.random.Generator, gate: int, climb: bo
 
 
 @compiled
+def update_shares(links: Ints, tables: Floats, random: np.random.Generator) -> None:
+    """Offer the prior new shares for the kinds of gate."""
+    shares, log_priors, ratio = tables[-1, SHARES:].copy(), np.zeros(len(links)), 0.0
+    draw_shares(random, shares)
+    for gate in range(len(links) - 1):
+        if links[gate, DEGREE]:
+            log_priors[gate] = gate_log_prior(tables[gate], links[gate, DEGREE], shares)
+            ratio += log_priors[gate] - tables[gate, LOG_PRIOR]
+    if math.log(random.random()) < ratio:
+        for gate in range(len(links) - 1):
+            tables[gate, LOG_PRIOR] = log_priors[gate]
+        for kind in range(len(shares)):
+            tables[-1, SHARES + kind] = shares[kind]
+
+
+@compiled
 def _advance(rates: Floats, effect: Floats, shape: Floats, step: float, span: float) -> None:
     for cell in range(len(rates)):
         rates[cell] += step * effect[cell] * shape[cell]
@@ -100,10 +117,10 @@ def _pick_direction(random: np.random.Generator, centres: Floats, out: Floats) -
 
 
 @compiled
-def _redraw(random: np.random.Generator, table: Floats, degree: int, out: Floats) -> float:
+def _redraw(random: np.random.Generator, table: Floats, degree: int, shares: Floats, out: Floats) -> float:
     """A table from the prior, or this one blurred more or less. Returns the log ratio without the likelihood."""
     if random.random() < 0.4:
-        draw_gate(random, degree, out)
+        draw_gate(random, degree, shares, out)
         return 0.0
     log_factor, possible = 1.5 * random.standard_normal(), True
     for entry in range(1 << degree):
@@ -112,4 +129,4 @@ def _redraw(random: np.random.Generator, table: Floats, degree: int, out: Floats
         possible &= distance < 0.5
     if not possible:
         return -math.inf
-    return gate_log_prior(out, degree) - table[LOG_PRIOR] + ((1 << degree) - 2) * log_factor
+    return gate_log_prior(out, degree, shares) - table[LOG_PRIOR] + ((1 << degree) - 2) * log_factor

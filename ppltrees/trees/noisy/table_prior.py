@@ -1,8 +1,9 @@
 """The default prior on tables.
 
-A gate's table is in normal form: its least entry is 0 and its greatest 1. It is either soft, with the other
-entries uniform, or a logic gate in which every parent matters, blurred a little or very little. The two rates
-of the outcome, with the top gate off and on, have Jeffreys' prior.
+A gate's table is in normal form: its least entry is 0 and its greatest 1. It is of one of three kinds: soft, with
+the other entries uniform, or a logic gate in which every parent matters, blurred very little or a little. The
+`shares` of the kinds are learned from the whole tree. The two rates of the outcome, with the top gate off and on,
+have Jeffreys' prior.
 """
 
 import math
@@ -11,9 +12,9 @@ import numpy as np
 
 from ppltrees.base.arrays import Floats, compiled
 
-SOFT_SHARE = 0.2
-BLURS = (0.004, 0.05)
-BLUR_SHARES = (0.2, 0.6)
+BLURS = (0.004, 0.07)
+# The Dirichlet prior on the shares of soft gates, then of each blur. Whole numbers, to draw it from uniforms.
+KIND_WEIGHTS = (1, 1, 3)
 # By degree: the Boolean functions that depend on all of their arguments.
 LOGIC_GATES = (2, 2, 10, 218, 64594)
 BLUR_MASSES = tuple(blur * (1 - math.exp(-0.5 / blur)) for blur in BLURS)
@@ -32,17 +33,17 @@ def is_logic_gate(table: Floats, degree: int) -> bool:
 
 
 @compiled
-def gate_log_prior(table: Floats, degree: int) -> float:
+def gate_log_prior(table: Floats, degree: int, shares: Floats) -> float:
     """The density of the entries besides the 0 and the 1. A table and its complement count as one gate."""
     size = 1 << degree
-    density = SOFT_SHARE / (size * (size - 1))
+    density = shares[0] / (size * (size - 1))
     if is_logic_gate(table, degree):
         blurred, ones = 0.0, 0
         for entry in range(size):
             blurred += min(table[entry], 1 - table[entry])
             ones += table[entry] > 0.5
         for kind in range(len(BLURS)):
-            share = BLUR_SHARES[kind] / (LOGIC_GATES[degree] * ones * (size - ones))
+            share = shares[1 + kind] / (LOGIC_GATES[degree] * ones * (size - ones))
             density += share * math.exp(-blurred / BLURS[kind]) / BLUR_MASSES[kind] ** (size - 2)
     return math.log(2 * density)
 
@@ -58,10 +59,10 @@ def rates_log_prior(table: Floats, degree: int) -> float:
 
 
 @compiled
-def draw_gate(random: np.random.Generator, degree: int, out: Floats) -> None:
+def draw_gate(random: np.random.Generator, degree: int, shares: Floats, out: Floats) -> None:
     size, chance = 1 << degree, random.random()
-    soft = chance < SOFT_SHARE
-    blur = BLURS[0] if chance < SOFT_SHARE + BLUR_SHARES[0] else BLURS[1]
+    soft = chance < shares[0]
+    blur = BLURS[0] if chance < shares[0] + shares[1] else BLURS[1]
     while True:
         for entry in range(size):
             out[entry] = random.random()
@@ -78,3 +79,15 @@ def draw_gate(random: np.random.Generator, degree: int, out: Floats) -> None:
             distance = -blur * math.log(1 - random.random() * (1 - math.exp(-0.5 / blur)))
             out[entry] = 1 - distance if out[entry] > 0.5 else distance
     out[least], out[greatest] = 0.0, 1.0
+
+
+@compiled
+def draw_shares(random: np.random.Generator, out: Floats) -> None:
+    total = 0.0
+    for kind in range(len(out)):
+        out[kind] = 0.0
+        for _ in range(KIND_WEIGHTS[kind]):
+            out[kind] -= math.log(1 - random.random())
+        total += out[kind]
+    for kind in range(len(out)):
+        out[kind] /= total

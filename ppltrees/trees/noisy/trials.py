@@ -20,6 +20,7 @@ TICKET = "ticket"
 MAX_INPUTS = 256
 MAX_SETTING_CELLS = 2**25
 MAX_TRIALS_A_ROW = 10**12
+RICH = 4
 SKIP_SPELLINGS = ("", "skip", "skipped")
 VERDICTS = {"pass": 0, "passed": 0, "fail": 1, "failed": 1}
 
@@ -50,6 +51,17 @@ class Trials:
     @property
     def total(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def rarer(self) -> int:
+        """How many trials had the less common outcome."""
+        failures = int(self.failures.sum())
+        return min(failures, self.total - failures)
+
+    @property
+    def is_rich(self) -> bool:
+        """Whether the rarer outcome has been seen often enough to support a large tree."""
+        return self.rarer >= RICH * len(self.inputs)
 
     @property
     def varied(self) -> Ints:
@@ -161,9 +173,9 @@ def one_outcome(outcome: object, what: str) -> tuple[int, int]:
         return 0, 0
     plain = outcome.tolist() if hasattr(outcome, "tolist") else outcome
     pair = list(plain) if isinstance(plain, tuple | list) else [plain, 1]
-    if len(pair) == 2 and all(isinstance(each, Real) and each % 1 == 0 for each in pair):
-        if 0 <= pair[0] <= pair[1] <= MAX_TRIALS_A_ROW:
-            return int(pair[0]), int(pair[1])
+    whole = len(pair) == 2 and all(isinstance(each, Real) and each % 1 == 0 for each in pair)
+    if whole and 0 <= pair[0] <= pair[1] <= MAX_TRIALS_A_ROW:
+        return int(pair[0]), int(pair[1])
     hint = "; learn_tree is for exact probabilities" if isinstance(plain, float) and 0 < plain < 1 else ""
     raise InputError(f"{what} is {outcome!r}, not 0, 1, a (failures, trials) pair or None{hint}")
 
