@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ppltrees.trees.result import LearnedTree
 
 MOST_ROWS = 128
-DEEPEST = 16
+DEEPEST = 24
 LONGEST_NAME = 32
 ROW_INCHES = 0.27
 LETTER_INCHES = 0.075

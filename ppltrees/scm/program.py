@@ -42,7 +42,9 @@ class TableRows(Categorical):
 @contextmanager
 def isolated(seed: Seed) -> Iterator[None]:
     """Run Pyro code under `seed`, hidden from the caller's handlers, and restore the caller's generators."""
-    with _stack_lock, poutine.block(), poutine.seed(rng_seed=child_seed(seed)):
+    # Pyro reseeds the GPUs' generators too, but restores only the processor's.
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with _stack_lock, torch.random.fork_rng(gpus), poutine.block(), poutine.seed(rng_seed=child_seed(seed)):
         yield
 
 

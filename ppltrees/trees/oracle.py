@@ -54,8 +54,9 @@ class Oracle:
     def key(self, setting: Bits) -> bytes:
         return np.packbits(setting).tobytes().ljust(8 * self._words.shape[1], b"\0")
 
-    def knows(self, setting: Bits) -> bool:
-        return self.key(setting) in self._numbers
+    def known_number(self, setting: Bits) -> int:
+        """The number of this setting's answer, or -1 if it has not been asked."""
+        return self._numbers.get(self.key(setting), -1)
 
     def number(self, setting: Bits) -> int:
         """The number of this setting's answer, running the experiment if it is new."""

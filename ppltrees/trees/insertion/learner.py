@@ -13,7 +13,7 @@ from ppltrees.scm.draft import Draft
 from ppltrees.scm.probes import boundary_settings
 from ppltrees.scm.propagation import FlatTree, target_probability
 from ppltrees.trees.checks import mixed_density
-from ppltrees.trees.insertion.approximation import approximate
+from ppltrees.trees.insertion.approximation import MOST_ROWS, approximate
 from ppltrees.trees.insertion.candidates import given_place
 from ppltrees.trees.insertion.challenges import Challenges
 from ppltrees.trees.insertion.partial import Partial, allowance, precision_goal
@@ -26,6 +26,7 @@ SCOUTS = 16
 FRESH_STARTS = 3
 # Misfits under this share of the largest answer are put down to the box's arithmetic.
 HIDDEN_NOISE = 1e-6
+FAINT_EFFECT = 1e-8
 MOST_SUSPECTS = 4096
 MOST_POLISHES = 12
 
@@ -70,6 +71,7 @@ class Insertion:
                 precision, restart = self.oracle.precision, misfit
                 rounding = misfit.size <= max(HIDDEN_NOISE * precision.scale, 30 * precision.tolerance)
                 if len(self.abandoned) > FRESH_STARTS * (1 + rounding):
+                    self._survey()
                     return False
                 if len(self.abandoned) > 1 and misfit.size <= HIDDEN_NOISE * precision.scale:
                     precision.allow(misfit.size / 2)
@@ -82,15 +84,27 @@ class Insertion:
             list(dict.fromkeys([*self.abandoned, self.partial])), self.oracle, self.shape is None, self.random
         )
 
+    def _survey(self) -> None:
+        """Answers from all over, so that the nearest tree is not fitted only to those around the bases."""
+        count = len(self.oracle.inputs)
+        rows = self.random.integers(2, size=(min(4 * count + 64, MOST_ROWS), count), dtype=np.uint8)
+        for row in rows[: max(0, self.oracle.budget - len(self.oracle))] if self.scouting else ():
+            self.oracle.ask(row)
+
     def _start(self, base: Bits, first: int | None) -> None:
         """Flip each input once at the base. The largest effects are placed first, since they unmask the others."""
         self.partial, self.repairs, self.challenged = Partial.start(self.oracle, base), 0, False
         self.agenda = [] if first is None else [first]
+        at_base, largest = self.oracle.ask(base), 0.0
         for flipped in range(len(base)):
             report("flipping each input", flipped, len(base))
-            self.oracle.ask(base ^ (np.arange(len(base)) == flipped))
+            largest = max(largest, abs(self.oracle.ask(base ^ (np.arange(len(base)) == flipped)) - at_base))
         for example in self.examples if self.scouting else ():
             self.oracle.ask(example)
+        # Under a long noisy AND every effect is there but tiny, and the answers would drown in the later ones.
+        distances = np.abs(self.oracle.answers - at_base)
+        if not base.any() and not self.abandoned and 0 < largest < FAINT_EFFECT * distances.max():
+            self._start(self.oracle.settings([int(distances.argmax())])[0], None)
 
     def _work(self) -> None:
         while True:
@@ -152,7 +166,8 @@ class Insertion:
         if (number := self._first_contradiction(tests)) is not None:
             self._explain(number)
             return self.partial
-        failed.run(ask=False)
+        if (placed := failed.run()) is not None:
+            return placed
         strongest = self.oracle.settings(failed.numbers)[np.abs(failed.evidence.changes[0]).argmax()]
         noise = np.abs(failed.evidence.changes - failed.evidence.changes[0]).max()
         raise Misfit(strongest, failed.nearest[0] * noise, failed.new)
@@ -169,7 +184,7 @@ class Insertion:
         strays = (rows != partial.base)[:, partial.unplaced].sum(axis=1)
         suspects = np.flatnonzero(errors > allowance(self.oracle, 0.0))
         suspects = suspects[np.lexsort((-errors[suspects], strays[suspects]))][:MOST_SUSPECTS]
-        wrong = suspects[errors[suspects] > allowance(self.oracle, partial.predict(rows[suspects])[1])]
+        wrong = partial.contradicted_by(self.oracle, suspects)
         if not len(wrong):
             return int(errors.argmax()) if errors.max() > self.oracle.precision.tolerance / 2 else None
         if strays[wrong[0]] == 1:

@@ -79,7 +79,8 @@ class Partial:
     @cached_property
     def peaks(self) -> Floats:
         """The size of each node's largest effect on the target, by its place in the layout."""
-        return np.abs(peak_effects(self.layout.flat))
+        peaks = np.abs(peak_effects(self.layout.flat))
+        return np.maximum(peaks, 1e-20 * peaks[self.layout.flat.parents].max(initial=0))
 
     @cached_property
     def places(self) -> dict[int, int]:
@@ -125,10 +126,15 @@ class Partial:
         each = np.stack([target_probability(flat._replace(tables=tables), rows) for tables in copies])
         return each[0], np.sqrt(np.square(each[1:] - each[0]).mean(axis=0))
 
+    def contradicted_by(self, oracle: Oracle, numbers: Sequence[int] | Ints) -> Ints:
+        """Those of the answers already received that the tree gets wrong, in the order given."""
+        predicted, error = self.predict(oracle.settings(numbers))
+        return np.asarray(numbers)[np.abs(oracle.answers[numbers] - predicted) > allowance(oracle, error)]
+
     def first_contradiction(self, oracle: Oracle, rows: Bits) -> int | None:
         """Ask for the rows in turn, and return the number of the first answer that contradicts the tree."""
         for row, predicted, error in zip(rows, *self.predict(rows), strict=True):
-            if abs(oracle.ask(row) - predicted) > allowance(oracle, error):
+            if not abs(oracle.ask(row) - predicted) <= allowance(oracle, error):
                 return oracle.number(row)
         return None
 

@@ -1,11 +1,14 @@
 """Placing one input: ask where the candidates disagree, until one is left and its table is known."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.scm.draft import Draft
 from ppltrees.scm.normal_form import normalize_gate, split
 from ppltrees.scm.probes import no_wishes, steer
+from ppltrees.scm.propagation import target_probability
 from ppltrees.trees.insertion.candidates import (
     NO_NODE,
     Evidence,
@@ -25,6 +28,9 @@ PROBES = 20
 LEAST_WEIGHT_OF_WIDER_RIVAL = 1e-5
 # In a wide deterministic gate each experiment refutes only one rival. The later checks deal with the rest.
 PATIENCE = 3
+LOOSEST_SPLIT = 0.01
+# A long search leaves thousands of answers that say the same. Those not read at first are checked at the end.
+MOST_ROWS_READ = 64
 
 
 class Placement:
@@ -46,17 +52,22 @@ class Placement:
         self.offered: set[tuple[int, int]] = set()
         self.flipped = partial.base.copy()
         self.flipped[new] ^= 1
-        self.numbers = oracle.matching(self.flipped, 1 - partial.placed)
+        self.known = self.numbers = oracle.matching(self.flipped, 1 - partial.placed)
+        if len(self.known) > MOST_ROWS_READ:
+            changes = oracle.answers[self.known] - target_probability(partial.layout.flat, oracle.settings(self.known))
+            self.numbers = np.union1d(
+                self.known[np.argsort(np.abs(changes))[-MOST_ROWS_READ // 2 :]], self.known[-MOST_ROWS_READ // 2 :]
+            )
         self.evidence = gather(partial, oracle, self.numbers)
         self.nearest = (np.inf, int(self.candidates[0, 0]))
 
-    def run(self, ask: bool = True) -> Partial | None:
-        """The next step, or None if no candidate fits the answers. Without `ask`, only tells whether one does."""
+    def run(self) -> Partial | None:
+        """The next step, or None if no candidate fits the answers."""
         incumbent, wins = b"", 0
         for _ in range(24 + 2 ** (max(self.widest, self.candidates.shape[1]) + 2)):
             verdicts = self._survivors()
-            if verdicts is None or not ask:
-                return None if verdicts is None else self.partial
+            if verdicts is None:
+                return None
             goals = np.maximum(precision_goal(self.oracle), 2 * verdicts.noise)
             known = np.flatnonzero(verdicts.doubt <= goals)
             leader = int(known[0]) if len(known) else 0
@@ -64,13 +75,20 @@ class Placement:
             incumbent = incumbent if wins else self.candidates[leader].tobytes() * bool(len(known))
             probe = None if wins >= PATIENCE else self._most_telling(verdicts, float(goals[0]))
             if probe is not None:
-                self.numbers = np.append(self.numbers, self.oracle.number(probe))
-                self.evidence = gather(self.partial, self.oracle, self.numbers)
+                self._read([self.oracle.number(probe)])
             elif wins >= PATIENCE or not self._offer_rivals():
-                return self._insert(leader if wins >= PATIENCE else 0)
+                placed = self._insert(leader if wins >= PATIENCE else 0)
+                unread = np.setdiff1d(self.known, self.numbers) if len(self.known) > MOST_ROWS_READ else []
+                if not len(unread) or not len(objections := placed.contradicted_by(self.oracle, unread)):
+                    return placed
+                self._read(objections[: MOST_ROWS_READ // 8])
             else:
                 wins -= 1
         return None if self._survivors() is None else self._insert(0)
+
+    def _read(self, numbers: Sequence[int] | Ints) -> None:
+        self.numbers = np.append(self.numbers, numbers)
+        self.evidence = gather(self.partial, self.oracle, self.numbers)
 
     def _survivors(self) -> Verdicts | None:
         """Drop the refuted candidates and sort the rest, best first. Wider gates are tried when none is left."""
@@ -119,7 +137,7 @@ class Placement:
         means, doubts = forecasts(leaders, self.evidence, *passes(flat, flat.tables[None], columns(rows)))
         unrest = np.hypot((means - means[0]) / SURPRISE, doubts) / goal
         for row in np.argsort(-(weights @ np.log1p(unrest**2)), kind="stable"):
-            if unrest[:, row].max() > 1 and not self.oracle.knows(rows[row]):
+            if unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers:
                 return rows[row]  # type: ignore[no-any-return]
         return None
 
@@ -168,5 +186,6 @@ def insert(partial: Partial, new: int, candidate: Ints, evidence: Evidence, simp
         node, child = nodes[child], partial.children[child]
     if simplify and len(frontier) > 1:
         table = draft.tables[gate]
-        split(draft, gate, SURPRISE * (np.abs(table - table[0]).max() + evidence.error / evidence.scale))
+        error = np.abs(table - table[0]).max() + evidence.error / evidence.scale
+        split(draft, gate, min(SURPRISE * error, LOOSEST_SPLIT))
     return draft

@@ -26,6 +26,7 @@ def refitted(partial: Partial, oracle: Oracle) -> tuple[Partial, bool]:
     return replace(partial, draft=draft), worst <= SURPRISE * oracle.precision.error
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A step that diverges is simply not taken.
 def gauss_newton(draft: Draft, rows: Bits, answers: Floats, damping: float, enough: float) -> tuple[Draft, float]:
     """Fit each copy of the tables to its row of `answers`. Returns the first copy's worst residual too."""
     layout = draft.layout()
