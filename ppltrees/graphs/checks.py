@@ -20,6 +20,7 @@ LEAST_SHIFT = 0.05
 FEWEST_CONTROL_ROWS = 30
 FEWEST_DEGREES = 4
 USUAL_DISPERSION = 2.0
+MOST_PENALTY = 1.5
 
 
 class Checks(NamedTuple):
@@ -65,7 +66,7 @@ def misfit_penalty(dispersion: float) -> float:
 
     Something unmeasured is then at work, and large tables would mimic it with false edges.
     """
-    return max(0.0, math.log(max(dispersion, 1.0) / USUAL_DISPERSION) / 2)
+    return min(MOST_PENALTY, math.log(max(dispersion / USUAL_DISPERSION, 1.0)))
 
 
 def _counts(

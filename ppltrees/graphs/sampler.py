@@ -18,6 +18,8 @@ from ppltrees.graphs.threads import in_parallel
 # Each further attempt doubles the run, with larger blocks around the edges on which the chains disagreed.
 BLOCK_SIZES = (4, 4, 6, 7, 7, 7)
 MOST_ATTEMPTS_WITH_MISSING_CELLS = 3
+# An attempt's length, in first attempts, times the number of variables: this keeps the longest run to minutes.
+MOST_EFFORT = 1800
 # Past this R-hat the chains had not yet found their level, and the draws so far are dropped.
 HOPELESS_R_HAT = 1.2
 WARM_UP_ROUNDS = 3
@@ -58,6 +60,8 @@ def _sample(catalogue: Catalogue, chains: list[Chain], imputers: list[Imputer]) 
     moves_made = 0
     for attempt, block_size in enumerate(BLOCK_SIZES[: MOST_ATTEMPTS_WITH_MISSING_CELLS if imputers else None]):
         effort = 2 ** max(0, attempt - 1)
+        if effort * catalogue.size > MOST_EFFORT:
+            break
         moves = -(-catalogue.size // BLOCK_SIZES[0]) * effort
         for _ in range(1 if kept else WARM_UP_ROUNDS):
             partners = block_partners(catalogue.choices(improving_only=True), edge_shares(graphs), unsettled)
