@@ -79,6 +79,8 @@ class Belief(Described):
 
     @torch.no_grad()
     def _decoded(self) -> tuple[Floats, Floats]:
-        counts = torch.tensor([self.samples], device=self.state.device)
-        logits, conditionals = self._model.decode(self.state.float()[None], counts)
+        # The decoders know no longer episode than their training's, so a longer one is scaled down to that length.
+        count = min(self.samples, self._model.settings.episode_steps)
+        state = (self.state * count / max(self.samples, 1)).float()
+        logits, conditionals = self._model.decode(state[None], torch.tensor([count], device=state.device))
         return logits[0].double().sigmoid().cpu().numpy(), conditionals[0].double().exp().cpu().numpy()

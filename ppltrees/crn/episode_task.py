@@ -25,12 +25,13 @@ class EpisodeBatch(NamedTuple):
 @dataclass(frozen=True)
 class EpisodeTask:
     size: int
+    steps: int
     count: int
     settings: EpisodeSettings
     generator: UserGenerator | None
 
     def batch(self, random: np.random.Generator) -> EpisodeBatch:
-        steps, length = self.settings.steps, self.settings.steps + self.settings.lookahead
+        length = self.steps + self.settings.lookahead
         if self.generator is None:
             prior = self.settings.model_dump(include={"edge_probability", "sharpness", "bias"})
             drawn = episodes(self.count, length, self.size, random, **prior)
@@ -38,13 +39,13 @@ class EpisodeTask:
         else:
             own = [self._own_episode(self.generator, length, random) for _ in range(self.count)]
             values, targets, edges = map(np.stack, zip(*own, strict=True))
-        earlier = 1 + random.permutation(steps - 1)[: (self.settings.moments or steps) - 1]
+        earlier = 1 + random.permutation(self.steps - 1)[: (self.settings.moments or self.steps) - 1]
         samples = sample_numbers(torch.from_numpy(values), torch.from_numpy(targets)).short().numpy()
-        return EpisodeBatch(samples, edges, np.append(np.sort(earlier), steps))
+        return EpisodeBatch(samples, edges, np.append(np.sort(earlier), self.steps))
 
     def loss(self, model: nn.Module, batch: EpisodeBatch, device: torch.device) -> torch.Tensor:
         samples, edges, moments = (on_device(part, device).long() for part in batch)
-        reading: Reading = model(samples[:, : self.settings.steps], moments)
+        reading: Reading = model(samples[:, : self.steps], moments)
         logits, truth = self._possible(reading.edge_logits), self._possible(edges[:, None]).float()
         loss = nn.functional.binary_cross_entropy_with_logits(logits, truth.expand_as(logits))
         if reading.outcomes is not None and reading.reconstruction is not None:
@@ -56,8 +57,7 @@ class EpisodeTask:
     def accuracy(self, model: nn.Module, batch: EpisodeBatch, device: torch.device) -> torch.Tensor:
         """The share of possible edges decoded rightly after each sample."""
         samples, edges, _ = (on_device(part, device).long() for part in batch)
-        steps = self.settings.steps
-        logits = model(samples[:, :steps], torch.arange(1, steps + 1, device=device)).edge_logits
+        logits = model(samples[:, : self.steps], torch.arange(1, self.steps + 1, device=device)).edge_logits
         return self._possible((logits > 0) == edges[:, None]).float().mean((0, 2))
 
     def _possible(self, matrices: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,9 @@ STATISTICS = 12
 SHARP_STRENGTH, SMOOTH_STRENGTH = 1.0, 12.0
 MOST_FAMILY_CELLS = 2048
 MOST_PARENTS = 8
+SILENT_NATS, LOUD_NATS = 3.0, 12.0
 
+_HALF_LOG_TAU = math.log(math.tau) / 2
 _TABULATED = 4096
 _COUNT_LOG_COUNT = np.array([count * math.log(max(count, 1)) for count in range(_TABULATED)])
 _LOG_GAMMA_OF_HALF = np.array([math.lgamma(max(count, 1) / 2) for count in range(_TABULATED)])
@@ -71,6 +73,23 @@ def conditional_evidence(
                 for position in range(degree):
                     others[position] = family[position + (position >= left_out)]
                 _against(bits, starts, others[:degree], family[left_out], family[left_out] + 1, out)
+
+
+@compiled
+def silent_pairs(bits: Words, starts: Ints, effects: Ints, marginal: Floats, out: Bools) -> None:
+    """Mark the causes that say nothing of an effect alone but much together, as the inputs of an XOR do."""
+    size = len(out)
+    family, together = np.empty(2, dtype=np.int64), np.zeros((size, size, STATISTICS))
+    for effect in effects:
+        for first in range(size):
+            if first == effect or marginal[first, effect, SMOOTH_FACTOR] > SILENT_NATS:
+                continue
+            family[0], family[1] = first, effect
+            _against(bits, starts, family, first + 1, size, together)
+            for second in range(first + 1, size):
+                alone = marginal[second, effect, SMOOTH_FACTOR]
+                if second != effect and alone <= SILENT_NATS and together[second, effect, SMOOTH_FACTOR] > LOUD_NATS:
+                    out[first, effect] = out[second, effect] = True
 
 
 @compiled
@@ -205,5 +224,5 @@ def _log_rising(start: float, log_gamma_start: float, count: int) -> float:
             product *= start + step
         return math.log(product)
     end = start + count
-    stirling = (end - 0.5) * math.log(end) - end + 0.9189385332046727 + (1 / 12 - 1 / (360 * end * end)) / end
+    stirling = (end - 0.5) * math.log(end) - end + _HALF_LOG_TAU + (1 / 12 - 1 / (360 * end * end)) / end
     return stirling - log_gamma_start

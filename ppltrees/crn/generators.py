@@ -1,14 +1,13 @@
 """A user's own generator: a Pyro function that draws a causal model and returns it."""
 
-import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
+from functools import cached_property
 
 import numpy as np
 
-from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.errors import InputError
+from ppltrees.base.user_code import load_function
 from ppltrees.scm.network import Network
 from ppltrees.scm.program import isolated
 
@@ -23,8 +22,16 @@ class UserGenerator:
     def name(self) -> str:
         return self.source if isinstance(self.source, str) else getattr(self.source, "__qualname__", "a callable")
 
+    @cached_property
+    def _function(self) -> Callable[[], object]:
+        return load_function(self.source) if isinstance(self.source, str) else self.source
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        """A spawned worker loads the function again, since one read from a file cannot be sent to it."""
+        return type(self), (self.source,)
+
     def draw(self, random: np.random.Generator) -> Network:
-        function = _named_function(self.source) if isinstance(self.source, str) else self.source
+        function = self._function
         try:
             with isolated(random):
                 model = function()
@@ -37,18 +44,3 @@ class UserGenerator:
         if len(model.observed) < len(model.names):
             raise InputError(f"generator {self.name} returned a model with latent variables; training takes none")
         return model
-
-
-@cache
-def _named_function(name: str) -> Callable[[], object]:
-    home, _, function = name.rpartition(":")
-    if not home:
-        raise InputError(f"name a generator as file.py:function or module:function, not {name!r}")
-    try:
-        names = runpy.run_path(home) if home.endswith(".py") else vars(import_module(home))
-    except Exception as error:
-        raise InputError(f"cannot load generator {name}: {type(error).__name__}: {error}") from error
-    functions: dict[str, Callable[[], object]] = {key: value for key, value in names.items() if callable(value)}
-    if function not in functions:
-        raise unknown_name("function", function, functions, f"in {home}")
-    return functions[function]

@@ -30,8 +30,8 @@ class PackedTable(NamedTuple):
 
 
 def pack(codes: Ints, intervened: Bools) -> PackedTable:
-    """`codes` is (rows, variables), with -1 for missing. States that never occur leave no trace."""
-    return PackedTable(*_pack(np.ascontiguousarray(codes, dtype=np.int16), np.ascontiguousarray(intervened)))
+    """`codes` is (rows, variables), below 127 and with -1 for missing. States that never occur leave no trace."""
+    return PackedTable(*_pack(np.ascontiguousarray(codes, dtype=np.int8), np.ascontiguousarray(intervened)))
 
 
 @compiled

@@ -4,6 +4,7 @@ A sample is one of size x 2**size distinct inputs, a target and the values, so t
 them and an episode looks its samples up by number.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -91,7 +92,7 @@ class LSTMBaseline(nn.Module):
     def __init__(self, settings: PaperSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.register_buffer("inputs", torch.cat(distinct_inputs(settings.size), 1), persistent=False)
+        self.register_buffer("inputs", 2 * torch.cat(distinct_inputs(settings.size), 1) - 1, persistent=False)
         self.encoder = _mlp(2 * settings.size, 128, 64, settings.belief_width)
         self.memory = nn.LSTM(settings.belief_width, settings.belief_width, batch_first=True)
         self.graph_decoder = _GraphDecoder(settings.belief_width, settings)
@@ -136,7 +137,7 @@ class _SeparateNetworks(nn.Module):
 
     def __init__(self, count: int, widths: list[int]) -> None:
         super().__init__()
-        shapes = list(zip(widths, widths[1:], strict=False))
+        shapes = list(pairwise(widths))
         self.weights = nn.ParameterList(torch.randn(count, *shape) * (2 / shape[0]) ** 0.5 for shape in shapes)
         self.biases = nn.ParameterList(torch.zeros(count, 1, shape[1]) for shape in shapes)
 
@@ -149,7 +150,6 @@ class _SeparateNetworks(nn.Module):
 class _OutcomeDecoder(nn.Module):
     """Each variable's chance given every setting of the earlier ones. An intervention drops its target's factor."""
 
-    factors: torch.Tensor
     natural_factors: torch.Tensor
 
     def __init__(self, features: int, settings: PaperSettings) -> None:
@@ -159,8 +159,8 @@ class _OutcomeDecoder(nn.Module):
         self.conditionals = nn.Sequential(nn.ReLU(), nn.Linear(settings.reader_width, 2**size - 1))
         # Factor 2**(v + 1) - 2 + n is the chance of v's value given the earlier ones, where n spells all of them.
         lengths, outcomes = torch.arange(1, size + 1), torch.arange(2**size)[:, None]
-        self.register_buffer("factors", 2**lengths - 2 + (outcomes >> (size - lengths)), persistent=False)
-        used = nn.functional.one_hot(self.factors).repeat(size, 1, 1) * (1 - distinct_inputs(size)[1][..., None])
+        factors = 2**lengths - 2 + (outcomes >> (size - lengths))
+        used = nn.functional.one_hot(factors).repeat(size, 1, 1) * (1 - distinct_inputs(size)[1][..., None])
         self.register_buffer("natural_factors", used.sum(1).T, persistent=False)
 
     def forward(self, beliefs: torch.Tensor) -> torch.Tensor:
@@ -204,7 +204,7 @@ def _reader(features: int, settings: PaperSettings) -> nn.Sequential:
 
 
 def _mlp(*widths: int) -> nn.Sequential:
-    layers = [layer for shape in zip(widths, widths[1:], strict=False) for layer in (nn.Linear(*shape), nn.ReLU())]
+    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from ppltrees.base.errors import InputError
 
 Value = TypeVar("Value")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Launchers pass a signal on, so that one request can arrive twice.
+ECHO_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,17 @@ def joined(device_name: str) -> Iterator[Team]:
 
 
 @contextmanager
-def stop_requests() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that the step in hand can be finished and saved."""
-    received: list[int] = []
+def stop_requests() -> Iterator[list[float]]:
+    """Collect Ctrl-C and SIGTERM, so that the step in hand can be finished and saved. A later one stops at once."""
+    received: list[float] = []
+
+    def note(number: int, frame: object) -> None:
+        received.append(time.monotonic())
+        if received[-1] - received[0] > ECHO_SECONDS:
+            raise KeyboardInterrupt
+
     numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received
     finally:
@@ -77,7 +86,7 @@ def stop_requests() -> Iterator[list[int]]:
 
 
 def ignore_stop_requests(worker: int) -> None:
-    """A terminal signals the workers too, and they must outlast the step in hand."""
+    """A signal to the process group would reach the workers too, and they must outlast the step in hand."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)

@@ -21,20 +21,19 @@ class EpisodeSettings(Settings):
     the belief predicts the next `lookahead` samples.
     """
 
-    steps: int = Field(100, ge=1, le=2000)
-    lookahead: int = Field(1, ge=1, le=2000)
-    moments: int | None = Field(None, ge=1)
-    edge_probability: float = Field(0.5, ge=0, le=1)
-    sharpness: float = Field(5.0, ge=0)
+    lookahead: int = Field(default=1, ge=1, le=2000)
+    moments: int | None = Field(default=None, ge=1)
+    edge_probability: float = Field(default=0.5, ge=0, le=1)
+    sharpness: float = Field(default=5.0, ge=0)
     bias: Literal["range", "ends"] = "range"
 
 
 class TableSettings(Settings):
     """The tables that the relational network trains on."""
 
-    most_variables: int = Field(110, ge=2, le=256)
-    most_rows: int = Field(300_000, ge=20, le=10**7)
-    paper_share: float = Field(0.12, ge=0, le=1)
+    most_variables: int = Field(default=110, ge=2, le=256)
+    most_rows: int = Field(default=300_000, ge=20, le=10**7)
+    paper_share: float = Field(default=0.12, ge=0, le=1)
 
 
 class Recipe(Settings):
@@ -43,14 +42,14 @@ class Recipe(Settings):
     network: NetworkSettings = RelationalSettings()
     generator: str | None = None
     start_from: str | None = None
-    steps: int = Field(2000, ge=1)
-    batch: int = Field(8, ge=1, le=2**14)
+    steps: int = Field(default=2000, ge=1)
+    batch: int = Field(default=8, ge=1, le=2**14)
     optimizer: Literal["adam", "muon"] = "muon"
-    learning_rate: float = Field(2e-3, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     schedule: Literal["constant", "decay"] = "decay"
-    checkpoint_every: int = Field(200, ge=1)
-    held_out_batches: int = Field(8, ge=1, le=1024)
-    seed: int = Field(0, ge=0)
+    checkpoint_every: int = Field(default=200, ge=1)
+    held_out_batches: int = Field(default=8, ge=1, le=1024)
+    seed: int = Field(default=0, ge=0)
     episodes: EpisodeSettings = EpisodeSettings()
     tables: TableSettings = TableSettings()
 

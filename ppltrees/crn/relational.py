@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ppltrees.base.arrays import Ints
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.crn import evidence
 from ppltrees.crn.packing import PackedTable
 from ppltrees.crn.processes import on_device
@@ -24,6 +24,8 @@ MOST_NATS = 3e4
 MOST_ROWS = 2e5
 MEASURES = 18
 EFFECTS_IN_A_JOB = 12
+HINTED_ROUNDS = 2
+MOST_SEARCH_WORK = 1e12
 
 
 class RelationalNetwork(nn.Module):
@@ -44,13 +46,17 @@ class RelationalNetwork(nn.Module):
         tokens, scores = self.rounds[0](features, 0.0)
         all_scores = [scores]
         conditional, chosen = marginal[:, 0].copy(), np.zeros((count, size, size), dtype=bool)
-        for threshold, each_round in zip(self.settings.thresholds, self.rounds[1:], strict=True):
+        silent = np.zeros_like(chosen) if self.training else _silent_pairs(tables, conditional)
+        for number, threshold in enumerate(self.settings.thresholds, 1):
             logits = edge_logits(scores.detach())
-            _recount(tables, logits.cpu().numpy(), threshold, chosen, conditional)
+            odds = logits.cpu().numpy()
+            if number <= HINTED_ROUNDS:
+                odds = np.where(silent, np.maximum(odds, 1), odds)
+            _recount(tables, odds, threshold, chosen, conditional)
             parents = on_device(chosen, device).float()
             guess = torch.stack([parents, _long_paths(parents), logits.sigmoid()], -1)
             features = torch.cat([_measures(on_device(conditional, device)), guess], -1)
-            tokens, scores = each_round(features, tokens)
+            tokens, scores = self.rounds[number](features, tokens)
             all_scores.append(scores)
         return torch.stack(all_scores)
 
@@ -135,9 +141,20 @@ def _long_paths(parents: torch.Tensor) -> torch.Tensor:
     return (one_way @ reach).clamp(max=1)
 
 
-def _recount(
-    tables: Sequence[PackedTable], logits: np.ndarray, threshold: float, chosen: np.ndarray, out: np.ndarray
-) -> None:
+def _silent_pairs(tables: Sequence[PackedTable], marginal: Floats) -> Bools:
+    """Causes that only act together, which no first guess can hold. The search is cubic, so a huge table skips it."""
+    found = np.zeros(marginal.shape[:-1], dtype=bool)
+
+    def work(at: int, effects: Ints) -> None:
+        bits, starts = tables[at]
+        if float(starts[len(found[at])]) ** 3 * 64 * (len(bits) + 64) <= MOST_SEARCH_WORK:
+            evidence.silent_pairs(bits, starts, effects, marginal[at], found[at])
+
+    _in_threads(work, len(tables), tables[0].size)
+    return found
+
+
+def _recount(tables: Sequence[PackedTable], logits: Floats, threshold: float, chosen: Bools, out: Floats) -> None:
     least = math.log(threshold / (1 - threshold))
 
     def work(at: int, effects: Ints) -> None:

@@ -66,7 +66,8 @@ def pack_encoded(table: EncodedTable) -> PackedTable:
 @torch.no_grad()
 def edge_scores(tables: Sequence[PackedTable], network: RelationalNetwork) -> list[Floats]:
     """For each table, the log-odds of each edge against the pair's having none. A constant column has no edges."""
-    by_size, found = defaultdict(list), {}
+    by_size = defaultdict(list)
+    found: dict[int, Floats] = {}
     for position, table in enumerate(tables):
         by_size[table.size].append(position)
     for size, positions in by_size.items():
@@ -109,7 +110,7 @@ def _checked_states(table: PackedTable, names: Sequence[str]) -> PackedTable:
     counts = table.state_counts
     if counts.max() > MAX_STATES:
         raise LimitError(
-            f"{names[counts.argmax()]} has {counts.max()} states, and the relational network takes {MAX_STATES} "
+            f"{names[int(counts.argmax())]} has {counts.max()} states, and the relational network takes {MAX_STATES} "
             'at most; merge some, or use method "bayes"'
         )
     return table

@@ -1,8 +1,8 @@
 """The settings of each kind of network, as recipes and weight files hold them."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ppltrees.base.errors import InputError, unknown_name
 
@@ -20,19 +20,26 @@ class RelationalSettings(Settings):
 
     model: Literal["relational"] = "relational"
     width: Width = 64
-    blocks: int = Field(2, ge=1, le=8)
-    thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field((0.35, 0.55, 0.2, 0.45), max_length=16)
+    blocks: int = Field(default=2, ge=1, le=8)
+    thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(default=(0.35, 0.55, 0.2, 0.45), max_length=16)
 
 
 class PaperSettings(Settings):
     """The paper's CRN or one of its baselines. The defaults are the paper's."""
 
     model: Literal["crn", "supervised", "zero-belief", "lstm"] = "crn"
-    size: int = Field(5, ge=2, le=MAX_PAPER_VARIABLES)
+    size: int = Field(default=5, ge=2, le=MAX_PAPER_VARIABLES)
+    episode_steps: int = Field(default=100, ge=1, le=2000)
     belief_width: Width = 64
     standardise: bool = False
-    reader_layers: int = Field(0, ge=0, le=16)
+    reader_layers: int = Field(default=0, ge=0, le=16)
     reader_width: Width = 128
+
+    @model_validator(mode="after")
+    def _refuse_unused_settings(self) -> Self:
+        if self.standardise and self.model in ("lstm", "zero-belief"):
+            raise ValueError(f"model {self.model!r} has no summed belief to standardise")
+        return self
 
 
 NetworkSettings = Annotated[RelationalSettings | PaperSettings, Field(discriminator="model")]

@@ -99,7 +99,9 @@ class _Trainer:
         self.recipe, self.folder, self.team = recipe, folder, team
         self.task: Any
         if isinstance(recipe.network, PaperSettings):
-            self.task = EpisodeTask(recipe.network.size, recipe.batch, recipe.episodes, generator)
+            self.task = EpisodeTask(
+                recipe.network.size, recipe.network.episode_steps, recipe.batch, recipe.episodes, generator
+            )
         else:
             self.task = TableTask(recipe.batch, recipe.tables, generator)
         self.model = _starting_model(recipe).to(team.device).train()
@@ -170,14 +172,13 @@ class _Trainer:
     @torch.no_grad()
     def _save(self, step: int, evaluate: bool) -> None:
         history, device = self.state.history, self.team.device
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+        batches = self.held_out if evaluate else self.held_out[:1]
+        loss = torch.stack([self.task.loss(self.model, batch, device) for batch in batches]).mean().item()
+        if not math.isfinite(loss):
             raise InputError(f"training diverged by step {step:,}; lower learning_rate")
         if evaluate:
-            loss = torch.stack([self.task.loss(self.model, batch, device) for batch in self.held_out]).mean().item()
-            if not math.isfinite(loss):
-                raise InputError(f"training diverged by step {step:,}; lower learning_rate")
             accuracy = torch.stack([self.task.accuracy(self.model, batch, device) for batch in self.held_out]).mean(0)
-            history += (Evaluation(step=step, loss=loss, accuracy=accuracy.double().round(decimals=4).tolist()),)
+            history += (Evaluation(step=step, loss=loss, accuracy=tuple(accuracy.double().round(decimals=4).tolist())),)
         self.state = self.state.model_copy(update={"step": step, "history": history})
         save_checkpoint(self.folder / CHECKPOINT, self.state, self.model, self.optimizers)
 
@@ -199,7 +200,8 @@ def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
     """Muon takes the weight matrices, at Adam's scale of step, and Adam the rest."""
     if recipe.optimizer == "adam":
         return [torch.optim.Adam(model.parameters(), fused=True)]
-    matrices, others = [], []
+    matrices: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for name, parameter in model.named_parameters():
         is_matrix = "weight" in name and parameter.ndim == 2 and min(parameter.shape) >= 16
         (matrices if is_matrix else others).append(parameter)

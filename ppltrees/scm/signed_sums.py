@@ -47,6 +47,6 @@ class SignedSums:
         drive = (2.0 * parent_settings(len(parents)) - 1) @ signs + bias
         return binary(f"x{child}", [f"x{parent}" for parent in parents], np.exp(self.log_on(drive)))
 
-    def log_on(self, drive: Floats) -> Floats:
+    def log_on(self, drive: Floats | Ints) -> Floats:
         """The log-probability that a variable is on, given its signed sum."""
         return np.asarray(-np.logaddexp(0, -self.sharpness * drive))

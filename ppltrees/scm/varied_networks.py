@@ -86,7 +86,7 @@ def _families(size: int, random: np.random.Generator) -> list[list[int]]:
 
 def _dirichlet(shape: Shape, concentration: float, random: np.random.Generator) -> Floats:
     draws = random.standard_gamma(concentration, shape) + 1e-100
-    return draws / draws.sum(axis=-1, keepdims=True)
+    return np.asarray(draws / draws.sum(axis=-1, keepdims=True))
 
 
 def _softmax(logits: Floats) -> Floats:
