@@ -119,7 +119,7 @@ class _Trainer:
 
     def run(self, workers: int) -> None:
         # The wrapper also hands every process the first one's weights.
-        trained = DistributedDataParallel(self.model, broadcast_buffers=False) if self.team.size > 1 else self.model
+        trained = DistributedDataParallel(self.model) if self.team.size > 1 else self.model
         with stop_requests() as requests:
             for step, batch in enumerate(self._batches(workers), self.state.step + 1):
                 self._learn(trained, batch, step)

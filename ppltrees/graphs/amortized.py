@@ -15,6 +15,8 @@ from ppltrees.tables.encoded import EncodedTable
 
 # The network cannot be told that a direction is ruled out, and the dependence behind it still needs an edge.
 LOG_ODDS_LOST_BY_TURNING = 2.0
+SURELY_LINKED = 0.9
+MOST_SWEEPS = 40
 
 
 def draw_graphs(
@@ -51,6 +53,8 @@ def acyclic_draws(scores: Floats, required: Bools, sizes: Ints, draws: int, rand
     points = random.permuted(np.tile((np.arange(draws, dtype=np.float32) + 0.5) / draws, (len(pairs), 1)), axis=1)
     graphs, cases = np.tile(required, (draws, 1, 1)), chances[tuple(pairs.T)]
     cells = sizes * np.where(required, sizes[:, None].astype(float), 1).prod(axis=0)
+    linked_chance = 1 - chances[..., 2]
+    shares = np.where(linked_chance > SURELY_LINKED, chances[..., 0] / np.maximum(linked_chance, SURELY_LINKED), np.inf)
     for graph, point in zip(graphs, points.T, strict=True):
         linked = np.flatnonzero(point < cases[:, 0] + cases[:, 1])
         backward = (point[linked] >= cases[linked, 0]).astype(int)
@@ -59,7 +63,9 @@ def acyclic_draws(scores: Floats, required: Bools, sizes: Ints, draws: int, rand
         may_turn = second_point * (other + cases[linked, 2]) < other
         edges = np.where(backward[:, None], pairs[linked, ::-1], pairs[linked])
         order = np.argsort(0.05 * jitter - cases[linked, backward])
-        _insert(graph, edges[order], may_turn[order], sizes, cells.copy(), MAX_FAMILY_CELLS)
+        filled = cells.copy()
+        _insert(graph, edges[order], may_turn[order], sizes, filled, MAX_FAMILY_CELLS)
+        _undo_chance_colliders(graph, edges[order], shares, sizes, filled, MAX_FAMILY_CELLS, random)
     return graphs
 
 
@@ -67,11 +73,49 @@ def acyclic_draws(scores: Floats, required: Bools, sizes: Ints, draws: int, rand
 def _insert(graph: Bools, edges: Ints, may_turn: Bools, sizes: Ints, cells: Floats, most_cells: int) -> None:
     for position in range(len(edges)):
         for turn in range(1 + may_turn[position]):
-            cause, effect = edges[position, turn], edges[position, 1 - turn]
-            if cells[effect] * sizes[cause] <= most_cells and not _reaches(graph, effect, cause):
-                graph[cause, effect] = True
-                cells[effect] *= sizes[cause]
+            if _add(graph, edges[position, turn], edges[position, 1 - turn], sizes, cells, most_cells):
                 break
+
+
+@compiled
+def _undo_chance_colliders(
+    graph: Bools, pairs: Ints, shares: Floats, sizes: Ints, cells: Floats, most_cells: int, random: np.random.Generator
+) -> None:
+    """Pairs drawn apart can meet head to head where the rows say that they do not, as in the middle of a chain.
+
+    `shares` is each direction's part of a sure link. Rows that show a collider raise both of its edges' shares,
+    so two edges whose shares sum to about 1 or less met by chance, and one of them is turned.
+    """
+    for _ in range(MOST_SWEEPS):
+        settled = True
+        for position in range(len(pairs)):
+            cause, effect = pairs[position, 0], pairs[position, 1]
+            if not graph[cause, effect]:
+                cause, effect = effect, cause
+            if not graph[cause, effect] or shares[cause, effect] > 0.95:
+                continue
+            by_chance = False
+            for other in range(len(graph)):
+                if graph[other, effect] and other != cause and not (graph[other, cause] or graph[cause, other]):
+                    by_chance |= shares[cause, effect] + shares[other, effect] < 1.1
+            settled &= not by_chance
+            if by_chance and random.random() < shares[effect, cause]:
+                graph[cause, effect] = False
+                if _add(graph, effect, cause, sizes, cells, most_cells):
+                    cells[effect] /= sizes[cause]
+                else:
+                    graph[cause, effect] = True
+        if settled:
+            return
+
+
+@compiled
+def _add(graph: Bools, cause: int, effect: int, sizes: Ints, cells: Floats, most_cells: int) -> bool:
+    if cells[effect] * sizes[cause] > most_cells or _reaches(graph, effect, cause):
+        return False
+    graph[cause, effect] = True
+    cells[effect] *= sizes[cause]
+    return True
 
 
 @compiled

@@ -35,6 +35,16 @@ def test_dense_draws_are_acyclic_hold_the_required_edges_and_fit_their_tables(se
     assert 5 ** (graphs.sum(axis=1).max() + 1) <= MAX_FAMILY_CELLS < 5 ** (graphs.sum(axis=1).max() + 2)
 
 
+def test_an_observed_chain_is_never_drawn_as_a_collider_and_a_collider_always_is():
+    scores = np.full((3, 3), -20.0)
+    scores[[0, 2], 1], scores[1, [0, 2]] = 12, 12 + np.log(2)
+    graphs = draws(scores)
+    assert (graphs.sum(axis=(1, 2)) == 2).all() and not (graphs[:, 0, 1] & graphs[:, 2, 1]).any()
+    assert graphs[:, 0, 1].mean() == pytest.approx(1 / 3, abs=0.1)
+    scores[[0, 2], 1] = 25
+    assert draws(scores)[:, [0, 2], 1].all()
+
+
 def test_discover_does_not_depend_on_the_order_of_columns():
     rows = pt.random_network(7, seed=3, sharpness=0.6).experiment(400)
     forward, backward = (pt.discover(each, "target", "crn").edge_probabilities for each in (rows, rows.iloc[:, ::-1]))
