@@ -16,7 +16,7 @@ PAPER = [
 
 
 def protocol(method: str, given: bool) -> dict[str, object]:
-    """One example with the structure given and five without. The inputs are shuffled, or their order would be a hint."""
+    """One example with the structure given and five without. The inputs are shuffled, as their order is a hint."""
     queries, errors, wrong = [], [], 0
     for tree_seed in range(FIRST_SEED, FIRST_SEED + TREES):
         truth = pt.random_tree(depth=4, degree=2, seed=tree_seed)

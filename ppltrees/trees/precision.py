@@ -59,6 +59,11 @@ class Precision:
         return max(errors)
 
     @property
+    def rounded(self) -> bool:
+        """Whether the answers are too coarse for the closest agreement."""
+        return AGREEMENT_IN_ERRORS * self.error > CLOSEST_AGREEMENT * self.scale
+
+    @property
     def tolerance(self) -> float:
         """A prediction this close to an answer agrees with it."""
         return max(AGREEMENT_IN_ERRORS * self.error, CLOSEST_AGREEMENT * self.scale)

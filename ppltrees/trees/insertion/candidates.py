@@ -12,12 +12,10 @@ import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints, compiled
 from ppltrees.scm.draft import Draft
-from ppltrees.trees.insertion.partial import SURPRISE, Partial
+from ppltrees.trees.insertion.partial import Partial
 
 NO_NODE = -1
 LOG_PRIOR_FOR_EACH_PARENT = -1.0
-# Each copy is one draw of the noise, so misfits are discounted.
-MISFIT_WEIGHT = 0.25
 PRIOR_WIDTH = 3.0
 
 
@@ -30,6 +28,7 @@ class Evidence(NamedTuple):
     peaks: Floats
     error: float
     scale: float
+    surprise: float
 
 
 class Verdicts(NamedTuple):
@@ -89,17 +88,17 @@ def weigh(candidates: Ints, evidence: Evidence) -> Verdicts:
     verdicts = Verdicts(np.empty(count), np.empty(count), np.empty(count), np.empty(count))
     work = _workspace(candidates, evidence)
     for index in range(count):
-        size, misfit, squares = _fit_with_errors(candidates, index, evidence, work)
+        size, misfit, penalty = _fit_with_errors(candidates, index, evidence, work)
         peak = evidence.peaks[candidates[index, 0]]
         width = PRIOR_WIDTH * evidence.scale / peak
-        weight, doubt, noise = LOG_PRIOR_FOR_EACH_PARENT * math.log2(size) - MISFIT_WEIGHT / 2 * squares, 0.0, 0.0
+        weight, doubt, noise = LOG_PRIOR_FOR_EACH_PARENT * math.log2(size) - penalty, 0.0, 0.0
         for row in range(len(work.errors)):
             weight -= math.log(work.errors[row] / evidence.error)
             noise = max(noise, work.errors[row])
         for entry in range(size):
             weight -= math.log(work.triangle[entry, entry] * width)
             weight -= math.log1p((PRIOR_WIDTH**2 * work.table[entry] / width) ** 2)
-            if misfit <= SURPRISE:
+            if misfit <= evidence.surprise:
                 for other in range(size):
                     work.features[other] = other == entry
                 doubt = max(doubt, peak * _uncertainty(work, size))
@@ -204,7 +203,7 @@ def _fit(candidates: Ints, index: int, evidence: Evidence, copy: int, work: _Wor
 
 @compiled
 def _fit_with_errors(candidates: Ints, index: int, evidence: Evidence, work: _Workspace) -> tuple[int, float, float]:
-    """The table's size, the worst residual and the sum of squared residuals, in units of each row's error.
+    """The table's size, the worst residual in units of its row's error, and the residuals' cost under Student's t.
 
     A fit that nearly holds is repeated with errors of its own, because a large table magnifies those of the tree.
     """
@@ -212,13 +211,13 @@ def _fit_with_errors(candidates: Ints, index: int, evidence: Evidence, work: _Wo
     features, table, errors = work.features, work.table, work.errors
     for row in range(len(errors)):
         errors[row] = work.shared_errors[row]
-    size, worst, squares = 0, 0.0, 0.0
+    size, worst, penalty = 0, 0.0, 0.0
     for attempt in range(2):
         size = _fit(candidates, index, evidence, 0, work)
-        worst, squares, rough = 0.0, 0.0, False
+        worst, penalty, rough = 0.0, 0.0, False
         for row in range(len(errors)):
             residual = _residual(candidates, index, values, effects, changes, 0, row, features, table) / errors[row]
-            worst, squares = max(worst, abs(residual)), squares + residual**2
+            worst, penalty = max(worst, abs(residual)), penalty + 2.5 * math.log1p(residual**2 / 4)
             rough |= abs(residual) > 1e5
         if attempt or rough or worst <= 1 or len(changes) == 1:
             break
@@ -228,7 +227,7 @@ def _fit_with_errors(candidates: Ints, index: int, evidence: Evidence, work: _Wo
                 other = _residual(candidates, index, values, effects, changes, copy, row, features, table)
                 spread += ((other - first) / evidence.error) ** 2 / (len(changes) - 1)
             errors[row] = max(errors[row], evidence.error * math.sqrt(spread))
-    return size, worst, squares
+    return size, worst, penalty
 
 
 @compiled

@@ -22,8 +22,8 @@ Aim = tuple[int, dict[int, int]]
 ROWS_AT_ONCE = 64
 # A node counts as tested where its effect is this many times the answers' rounding, or half of its largest.
 CLEAR_EFFECT = 1e6
-# The most experiments of each kind for each logic gate. A box that only rises with its inputs, as a fault tree
-# does, is pinned down by its cut sets and path sets, so it needs few.
+# The most experiments of each kind for each logic gate. A tree of plain ANDs and ORs, such as a fault tree,
+# is pinned down by its cut sets and path sets, so it needs few.
 RISING_CHECKS, OTHER_CHECKS = 3, 24
 # Experiments for each input of the box, spent looking for an effect of the unplaced ones. Only a box with exact
 # logic and negations is likely to hide one behind a password.
@@ -43,8 +43,7 @@ class Challenges:
         self.flat, draft, alike = partial.layout.flat, partial.draft, likeness(oracle)
         gates = draft.order()[:-1]
         tied = [gate for gate in gates if np.diff(np.sort(draft.tables[gate][0], None)).min() <= alike]
-        rounded = CLEAR_EFFECT * oracle.precision.error > 1e-3 * oracle.precision.scale
-        self.smooth, self.hiding_gates = not tied, gates if rounded else tied
+        self.smooth, self.hiding_gates = not tied, gates if oracle.precision.rounded else tied
 
     @cached_property
     def contexts(self) -> Bits:
@@ -174,8 +173,10 @@ class Challenges:
 
     @cached_property
     def _rising(self) -> bool:
-        """Whether every input only ever raises the answer."""
+        """Whether the tree has only two-parent gates, and every input only ever raises the answer."""
         draft, alike = self.partial.draft, likeness(self.oracle)
+        if np.diff(self.flat.parent_start).max() > 2:
+            return False
         direction: dict[int, float] = {draft.root: 1.0}
         for gate in reversed(draft.order()):
             for axis, parent in enumerate(draft.parents[gate]):

@@ -1,7 +1,7 @@
 """The insertion learner's main loop: find an input that matters, place it, and undo the steps that prove wrong."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from itertools import chain
 
@@ -29,6 +29,8 @@ HIDDEN_NOISE = 1e-6
 FAINT_EFFECT = 1e-8
 MOST_SUSPECTS = 4096
 MOST_POLISHES = 12
+ALARMING_DRIFT = 30
+MOST_VISITS = 6
 
 
 class Misfit(Exception):
@@ -48,7 +50,8 @@ class Insertion:
         self.history: list[tuple[int, FlatTree]] = []
         self.abandoned: list[Partial] = []
         self.agenda: list[int] = []
-        self.repairs = self.since_refit = 0
+        self.repairs: Counter[int] = Counter()
+        self.since_refit = 0
         self.challenged = False
         self.fruitful: deque[Bits] = deque(maxlen=2)
 
@@ -93,7 +96,7 @@ class Insertion:
 
     def _start(self, base: Bits, first: int | None) -> None:
         """Flip each input once at the base. The largest effects are placed first, since they unmask the others."""
-        self.partial, self.repairs, self.challenged = Partial.start(self.oracle, base), 0, False
+        self.partial, self.repairs, self.challenged = Partial.start(self.oracle, base), Counter(), False
         self.agenda = [] if first is None else [first]
         at_base, largest = self.oracle.ask(base), 0.0
         for flipped in range(len(base)):
@@ -142,6 +145,8 @@ class Insertion:
         drift = np.abs(search.evidence.changes - search.evidence.changes[0]).max()
         if drift > precision_goal(self.oracle) and self.since_refit > count // 4:
             self._refit()
+        elif drift > ALARMING_DRIFT * precision_goal(self.oracle) and (number := self._polish()) is not None:
+            self._explain(number)
         if count % (1 + len(placed.base) // 32) == 0:
             self.history.append((len(self.oracle), self.tree()))
         return None
@@ -196,7 +201,7 @@ class Insertion:
         """Measure again wherever the tree is still imprecise."""
         for turn in range(MOST_POLISHES):
             gates = len(self.tree().parent_start)
-            rows = self.partial.at_base(boundary_settings(self.tree(), min(32 + 2 * gates, 1024), self.random))
+            rows = self.partial.at_base(boundary_settings(self.tree(), 32 + 3 * gates, self.random))
             errors = self.partial.predict(rows)[1]
             loose = np.argsort(-errors)[: min((errors > 3 * precision_goal(self.oracle)).sum(), 1 + turn + gates // 32)]
             if not len(loose):
@@ -228,9 +233,11 @@ class Insertion:
     def _explain(self, number: int) -> None:
         """Act on a wrong prediction: blame an earlier step, or the unplaced inputs that it needs flipped."""
         row, partial = self.oracle.settings([number])[0], self.partial
-        self.repairs += 1
+        self.repairs[number] += 1
         error = abs(self.oracle.ask(row) - partial.predict(row[None])[0][0])
-        if self.repairs > 40 + 6 * len(row):
+        if self.repairs.total() > 40 + 6 * len(row) or self.repairs[number] > MOST_VISITS + len(row) * bool(
+            (row != partial.at_base(row)).any()
+        ):
             raise Misfit(row, error)
         if not partial.agrees(self.oracle, partial.at_base(row)):
             self._undo(partial.at_base(row))

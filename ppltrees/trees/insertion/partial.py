@@ -15,8 +15,9 @@ from ppltrees.trees.oracle import Oracle
 
 # Beside the tables, copies are fitted to the same answers with noise added. Their spread is the tables' error.
 COPIES = 5
-# A residual this many times its expected size is a contradiction.
-SURPRISE = 7.0
+# A residual this many times its expected size is a contradiction. So few copies sometimes understate that size,
+# and exact answers leave room for a wide margin.
+SURPRISE_IF_ROUNDED, SURPRISE_IF_EXACT = 7.0, 60.0
 # Predictions are measured again until their error is under this share of the largest answer.
 PRECISION_GOAL = 2e-11
 
@@ -26,6 +27,10 @@ _NOISE = np.random.default_rng(0).standard_normal((COPIES, 4099)) * (np.arange(C
 def noisy_answers(oracle: Oracle, numbers: Ints) -> Floats:
     """(copies, answers): the answers, then the same with noise the size of their rounding."""
     return oracle.answers[numbers] + oracle.precision.error * _NOISE[:, numbers % _NOISE.shape[1]]
+
+
+def surprise(oracle: Oracle) -> float:
+    return SURPRISE_IF_ROUNDED if oracle.precision.rounded else SURPRISE_IF_EXACT
 
 
 def precision_goal(oracle: Oracle) -> float:
@@ -144,4 +149,4 @@ class Partial:
 
 def allowance(oracle: Oracle, error: Floats | float) -> Floats:
     """How far an answer may be from a prediction whose own error is this."""
-    return np.asarray(SURPRISE * np.hypot(oracle.precision.error, error))
+    return np.asarray(surprise(oracle) * np.hypot(oracle.precision.error, error))

@@ -20,7 +20,7 @@ from ppltrees.trees.insertion.candidates import (
     stacked,
     weigh,
 )
-from ppltrees.trees.insertion.partial import SURPRISE, Partial, columns, noisy_answers, passes, precision_goal
+from ppltrees.trees.insertion.partial import Partial, columns, noisy_answers, passes, precision_goal, surprise
 from ppltrees.trees.oracle import Oracle
 
 SHORTLIST = 12
@@ -94,7 +94,7 @@ class Placement:
         """Drop the refuted candidates and sort the rest, best first. Wider gates are tried when none is left."""
         for width in range(2, max(self.widest, 1) + 2):
             verdicts = weigh(self.candidates, self.evidence)
-            alive = np.flatnonzero(verdicts.misfit <= SURPRISE)
+            alive = np.flatnonzero(verdicts.misfit <= self.evidence.surprise)
             if len(alive):
                 alive = alive[np.argsort(-verdicts.log_weight[alive], kind="stable")]
                 self.candidates = self.candidates[alive]
@@ -116,14 +116,16 @@ class Placement:
         return bool(len(added))
 
     def _offer_rivals(self) -> bool:
-        """Add the wider gates of which the leader could be a special case."""
+        """Add the wider gates around the leader, which answers that vary too little could not tell from it."""
         flat, _, nodes = self.partial.layout
-        place, width = int(self.candidates[0, 0]), int((self.candidates[0, 1:] != NO_NODE).sum())
-        if not width or width >= self.widest:
+        top, *frontier = (int(place) for place in self.candidates[0] if place != NO_NODE)
+        if not frontier or len(frontier) >= self.widest:
             return False
-        tops = [nodes[each] for each in (place, self.partial.children[place]) if each >= flat.inputs]
-        widest = min(self.widest, width + max(len(self.partial.draft.parents[top]) for top in tops) - 1)
-        return sum(self._offer(tops, wider) for wider in range(width + 1, widest + 1)) > 0
+        tops = [
+            nodes[each] for each in dict.fromkeys([self.partial.children[top], top, *frontier]) if each >= flat.inputs
+        ]
+        widest = min(self.widest, len(frontier) + max(len(self.partial.draft.parents[each]) for each in tops) - 1)
+        return sum(self._offer(tops, wider) for wider in range(len(frontier) + 1, widest + 1)) > 0
 
     def _most_telling(self, verdicts: Verdicts, goal: float) -> Bits | None:
         """The experiment that best separates or measures the leading candidates, or None if none is needed."""
@@ -135,7 +137,7 @@ class Placement:
         leaders, weights, flat = self.candidates[rivals], weights[rivals] + 1e-3, self.partial.layout.flat
         rows = np.where(self.partial.placed, self._probes(leaders), self.flipped)
         means, doubts = forecasts(leaders, self.evidence, *passes(flat, flat.tables[None], columns(rows)))
-        unrest = np.hypot((means - means[0]) / SURPRISE, doubts) / goal
+        unrest = np.hypot((means - means[0]) / self.evidence.surprise, doubts) / goal
         for row in np.argsort(-(weights @ np.log1p(unrest**2)), kind="stable"):
             if unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers:
                 return rows[row]  # type: ignore[no-any-return]
@@ -166,7 +168,9 @@ def gather(partial: Partial, oracle: Oracle, numbers: Ints) -> Evidence:
     flat, copies, _ = partial.layout
     values, effects = passes(flat, copies, columns(oracle.settings(numbers)))
     changes = noisy_answers(oracle, numbers)[: len(copies)] - values[:, -1]
-    return Evidence(values, effects, changes, partial.peaks, oracle.precision.error, oracle.precision.scale)
+    return Evidence(
+        values, effects, changes, partial.peaks, oracle.precision.error, oracle.precision.scale, surprise(oracle)
+    )
 
 
 def insert(partial: Partial, new: int, candidate: Ints, evidence: Evidence, simplify: bool) -> Draft:
@@ -187,5 +191,5 @@ def insert(partial: Partial, new: int, candidate: Ints, evidence: Evidence, simp
     if simplify and len(frontier) > 1:
         table = draft.tables[gate]
         error = np.abs(table - table[0]).max() + evidence.error / evidence.scale
-        split(draft, gate, min(SURPRISE * error, LOOSEST_SPLIT))
+        split(draft, gate, min(evidence.surprise * error, LOOSEST_SPLIT))
     return draft

@@ -9,7 +9,7 @@ from ppltrees.base.arrays import Bits, Floats
 from ppltrees.scm.draft import Draft
 from ppltrees.scm.normal_form import normalize_gate
 from ppltrees.scm.propagation import FlatTree, backward, forward, table_gradient, target_probability
-from ppltrees.trees.insertion.partial import SURPRISE, Partial, columns, noisy_answers
+from ppltrees.trees.insertion.partial import Partial, allowance, columns, noisy_answers
 from ppltrees.trees.oracle import Oracle
 
 ROWS_AT_ONCE = 512
@@ -23,7 +23,7 @@ def refitted(partial: Partial, oracle: Oracle) -> tuple[Partial, bool]:
     rows = np.vstack([np.where(step.placed, oracle.settings(step.evidence), partial.base) for step in steps])
     answers = noisy_answers(oracle, np.concatenate([step.evidence for step in steps]))
     draft, worst = gauss_newton(partial.draft, rows, answers, DAMPING, enough=oracle.precision.error)
-    return replace(partial, draft=draft), worst <= SURPRISE * oracle.precision.error
+    return replace(partial, draft=draft), bool(worst <= allowance(oracle, 0.0))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A step that diverges is simply not taken.
