@@ -43,7 +43,7 @@ def one_tree(seed: int) -> list[dict[str, object]]:
     return rows
 
 
-def main(trees: int = 12) -> None:
+def main(trees: int = 8) -> None:
     pt.fit_tree({"a": [0, 1], "failed": [0, 1]})  # Compile before any clock starts.
     rows = pd.DataFrame([row for seed in range(FIRST_SEED, FIRST_SEED + trees) for row in one_tree(seed)])
     grouped = rows.groupby(["work", "method"], sort=False)

@@ -13,7 +13,7 @@ from inference.trial_boxes import NON_TREES, names, non_tree, random_trials
 
 
 def verdicts(kind: str, tables: list[pd.DataFrame]) -> dict[str, object]:
-    fits = [pt.fit_tree(table, draws=50) for table in tables]
+    fits = [pt.fit_tree(table, draws=25) for table in tables]
     counts = {str(verdict): sum(fit.adequate is verdict for fit in fits) for verdict in (True, None, False)}
     captured = np.median([fit.captured for fit in fits if fit.captured is not None])
     return {"truth": kind, "trials": len(tables[0]), **counts, "median captured": captured}
@@ -21,13 +21,13 @@ def verdicts(kind: str, tables: list[pd.DataFrame]) -> dict[str, object]:
 
 def main() -> None:
     random, rows = np.random.default_rng(4), []
-    for size in (300, 3000):
-        trees = [ragged_tree(1000 + seed, seed % 4 == 0, 4 + seed % 7, max_degree=3) for seed in range(30)]
+    for size in (300, 2000):
+        trees = [ragged_tree(1000 + seed, seed % 4 == 0, 4 + seed % 7, max_degree=3) for seed in range(20)]
         rows.append(
             verdicts("ragged trees", [random_trials(tree.predict, tree.inputs, size, random) for tree in trees])
         )
     for name in NON_TREES:
-        rows.append(verdicts(name, [random_trials(non_tree(name), names(8), 3000, random) for _ in range(4)]))
+        rows.append(verdicts(name, [random_trials(non_tree(name), names(7), 2000, random) for _ in range(2)]))
     print_table("Verdicts", rows)
 
 

@@ -25,7 +25,7 @@ def trials_needed(table: pd.DataFrame, causes: set[str]) -> float:
     for size in PREFIXES[len(table) >= PREFIXES]:
         # Fewer than five failures cannot single out four flags among forty.
         if table["failed"][:size].sum() >= 5 and set(pt.fit_tree(table[:size], draws=25).causes) == causes:
-            return size
+            return int(size)
     return np.inf
 
 
@@ -44,7 +44,7 @@ def one_box(seed: int) -> dict[str, float]:
     return row
 
 
-def main(boxes: int = 12) -> None:
+def main(boxes: int = 8) -> None:
     needed = pd.DataFrame([one_box(seed) for seed in range(1000, 1000 + boxes)])
     table = needed.agg(["mean", "median", "max"]).assign(ratio=lambda each: each["explore"] / each["random"])
     print_table(f"Trials needed, over {boxes} boxes", table.reset_index(names="").to_dict("records"))

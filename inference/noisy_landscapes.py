@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import ppltrees as pt
 from inference.harness import data_folder, print_table, timed
 
-TRAINING_ROWS, SPLITS = 1000, 3
+TRAINING_ROWS, SPLITS = 1000, 2
 
 
 def one_split(table: pd.DataFrame, seed: int) -> dict[str, float]:

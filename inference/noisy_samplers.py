@@ -19,13 +19,13 @@ def main() -> None:
     import pyro  # noqa: F401
 
     pt.fit_tree({"a": [0, 1], "failed": [0, 1]})
-    tree, random = paper_tree(1000, depth=3), np.random.default_rng(3)
+    tree, random = paper_tree(1000, depth=2), np.random.default_rng(3)
     table, unseen = random_trials(tree.predict, tree.inputs, 5000, random), random_settings(tree.inputs, 64, random)
     fits = {"default": timed(lambda: pt.fit_tree(table))}
     found = fits["default"][0].tree
     fits["default, structure given"] = timed(lambda: pt.fit_tree(table, structure=found))
     for sampler in ("nuts", "svi"):
-        fits[sampler] = timed(lambda sampler=sampler: pt.fit_tree(table, structure=found, sampler=sampler))
+        fits[sampler] = timed(lambda sampler=sampler: pt.fit_tree(table, structure=found, sampler=sampler, draws=50))
     rows = []
     for name, (posterior, seconds) in fits.items():
         with quietly():
@@ -33,7 +33,7 @@ def main() -> None:
         row = {"sampler": name, "seconds": seconds.cpu, "median ESS": np.median(sizes), "least ESS": sizes.min()}
         row |= {"ESS a second": np.median(sizes) / seconds.cpu, "uncertainty": posterior.uncertainty}
         rows.append({**row, "RMS gap to NUTS": rmse(posterior.predict(unseen), fits["nuts"][0].predict(unseen))})
-    print_table("8 inputs, 5,000 trials, 400 draws", rows)
+    print_table("4 inputs and 5,000 trials, with 200 draws from Pyro and 400 from the default", rows)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def main() -> None:
     # Many deep trees are almost constant, and those are learned at no cost.
     tree = max((paper_tree(seed, depth=6) for seed in range(1000, 1010)), key=lambda each: each.predict(unseen).std())
     truth = tree.predict(unseen)
-    for size in (12_500, 50_000, 200_000):
+    for size in (50_000, 200_000):
         table = random_trials(tree.predict, tree.inputs, size, random)
         posterior, seconds = timed(lambda table=table: pt.fit_tree(table))
         adequate, checking = timed(lambda posterior=posterior: posterior.adequate)

@@ -75,16 +75,16 @@ class Command:
         if status == SKIP or (status is None and self.on_timeout == "skip"):
             return None
         if status != 0:
-            self.last_failure = said
+            self.last_failure = said.rpartition("\n")[2]
         return int(status != 0)
 
     def notes(self) -> list[str]:
-        """What else is known of the runs made in this process."""
+        """The crashes and time-outs among the runs made in this process."""
         notes = [f"Runs that crashed, and count as failures: {self.crashes:,}."] if self.crashes else []
         if self.timeouts:
             counted = "skips" if self.on_timeout == "skip" else "failures"
             notes.append(f"Runs that timed out, and count as {counted}: {self.timeouts:,}.")
-        return notes + [f"The last failing run said: {line}" for line in self.last_failure.splitlines()[-1:]]
+        return notes
 
     def stop(self) -> None:
         """Kill the trials that other threads are running, and start no more."""

@@ -33,7 +33,8 @@ def test_exit_statuses(status, outcome):
 def test_a_crash_is_a_failure_and_is_counted():
     command = shell("echo last words; kill -KILL $$")
     assert command({"a": 1}) == 1
-    assert command.notes() == ["Runs that crashed, and count as failures: 1.", "The last failing run said: last words"]
+    assert command.notes() == ["Runs that crashed, and count as failures: 1."]
+    assert command.last_failure == "last words"
 
 
 @pytest.mark.parametrize(

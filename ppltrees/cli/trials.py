@@ -20,7 +20,8 @@ JournalPath = Annotated[Path, typer.Argument(help="The study's journal, as in st
 Inputs = Annotated[str | None, typer.Option("--inputs", help="The on/off inputs, separated by commas.")]
 Outcome = Annotated[str | None, typer.Option("--outcome", help="The column of outcomes. [default: failed]")]
 TrialsColumn = Annotated[
-    str | None, typer.Option("--trials", help="The column of trials in each row, if the outcomes are counts.")
+    str | None,
+    typer.Option("--trials", help="The column of trials in each row, if outcomes are counts. [default: trials]"),
 ]
 Exclusive = Annotated[
     list[str] | None, typer.Option("--exclusive", help="Inputs of which at most one may be on, as in a,b. Repeatable.")
@@ -106,8 +107,13 @@ def explore(
             )
         finally:
             trial.stop()
-        posterior = replace(posterior, notes=(*posterior.notes, *trial.notes()))
+        notes, first = trial.notes(), posterior.inputs[0]
+        if not posterior.causes:
+            notes.append(f"The command is given {first}=0 or {first}=1, in that letter case. Check that it reads them.")
+        posterior = replace(posterior, notes=(*posterior.notes, *notes))
         trusted = posterior.adequate is not False
+    if trial.last_failure:  # It may hold secrets, so it is not saved with the result.
+        print(printable(f"The last failing run ended with: {trial.last_failure}"), file=sys.stderr)
     deliver(posterior, as_json, output, picture, trusted)
 
 

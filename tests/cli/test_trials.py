@@ -20,24 +20,8 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def test_explore_answers_in_words_and_saves(cli):
-    script = 'test "$cache$1" != 10'
-    finished = cli(
-        "explore",
-        "--inputs",
-        "cache,retry,gzip",
-        "--budget",
-        80,
-        "-j",
-        2,
-        "-o",
-        "p.json",
-        "--",
-        "sh",
-        "-c",
-        script,
-        "sh",
-        "{gzip}",
-    )
+    options = ["--inputs", "cache,retry,gzip", "--budget", 80, "-j", 2, "-o", "p.json"]
+    finished = cli("explore", *options, "--", "sh", "-c", 'test "$cache$1" != 10', "sh", "{gzip}")
     assert finished.status == 0
     assert "Answer: failed is driven by cache AND NOT gzip." in finished.out
     assert pt.load("p.json").idle_inputs == ("retry",)
@@ -52,22 +36,9 @@ def test_a_command_that_cannot_start_records_nothing(cli):
 
 @pytest.mark.parametrize(("number", "jobs"), [(signal.SIGTERM, 1), (signal.SIGTERM, 2), (signal.SIGKILL, 1)])
 def test_a_killed_explore_keeps_its_trials_and_resumes(cli, tmp_path, number, jobs):
-    script = "echo >> runs; if [ $(wc -l < runs) -gt 5 ] && [ ! -e go ]; then echo $$ >> stuck; until [ -e go ]; do sleep 0.05; done; fi"
-    arguments = [
-        "explore",
-        "--inputs",
-        "a,b",
-        "--budget",
-        "12",
-        "-j",
-        str(jobs),
-        "--journal",
-        "s.jsonl",
-        "--",
-        "sh",
-        "-c",
-        script,
-    ]
+    hang = "echo $$ >> stuck; until [ -e go ]; do sleep 0.05; done"
+    script = f"echo >> runs; if [ $(wc -l < runs) -gt 5 ]; then {hang}; fi"
+    arguments = [*f"explore --inputs a,b --budget 12 -j {jobs} --journal s.jsonl -- sh -c".split(), script]
     process = subprocess.Popen([sys.executable, "-m", "ppltrees", *arguments], stderr=subprocess.PIPE, text=True)
     try:
         while not os.path.exists("stuck") or len((tmp_path / "stuck").read_text().split()) < jobs:

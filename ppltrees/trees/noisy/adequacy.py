@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Floats
+from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.progress import report
 from ppltrees.scm.propagation import FlatTree
 from ppltrees.trees.noisy.boosting import STAGES, boosted_rates
@@ -35,7 +35,6 @@ class Adequacy(NamedTuple):
 
 def check_adequacy(trees: Sequence[FlatTree], trials: Trials) -> Adequacy:
     random, pooled = np.random.default_rng(0), trials.pooled
-    failed = int(pooled.failures.sum())
     if pooled.rarer < FEWEST_OF_EACH_OUTCOME:
         return Adequacy(None, None)
     rows = random.permutation(len(pooled.counts))[:MOST_SETTINGS]
@@ -43,7 +42,7 @@ def check_adequacy(trees: Sequence[FlatTree], trials: Trials) -> Adequacy:
     rates = _left_out_rates(trees[:: -(-len(trees) // MOST_DRAWS)], settings, failures / counts, counts)
     ones, zeros = (random.multinomial(each, FOLD_SHARES).T.astype(np.float64) for each in (failures, counts - failures))
     winnings, gains = np.zeros((2, len(STAGES) + 1))
-    explained = 0.0
+    explained, overall = 0.0, np.full(len(rates), failures.sum() / counts.sum())
     for fold in range(1, len(FOLD_SHARES)):
         report("checking the fit", fold - 1, len(FOLD_SHARES) - 1)
         on, off = ones[:fold].sum(axis=0), zeros[:fold].sum(axis=0)
@@ -53,7 +52,7 @@ def check_adequacy(trees: Sequence[FlatTree], trials: Trials) -> Adequacy:
         winnings += np.log(rivals / rates) @ ones[fold] + np.log((1 - rivals) / (1 - rates)) @ zeros[fold]
         errors = _squared_error(rates, ones[fold], zeros[fold])
         gains += errors - _squared_error(rivals, ones[fold], zeros[fold])
-        explained += _squared_error(np.full(len(rates), failed / pooled.total), ones[fold], zeros[fold]) - errors
+        explained += float(_squared_error(overall, ones[fold], zeros[fold]) - errors)
     missed, explained = max(0.0, float(gains.max())), max(0.0, explained)
     beaten = np.logaddexp.reduce(winnings) > np.log(ODDS * len(winnings))
     captured = float(explained / (explained + missed)) if explained or (beaten and missed) else None
@@ -63,7 +62,7 @@ def check_adequacy(trees: Sequence[FlatTree], trials: Trials) -> Adequacy:
     return Adequacy(True, captured) if enough else Adequacy(None, None)
 
 
-def _left_out_rates(trees: Sequence[FlatTree], settings: Bits, shares: Floats, counts: Floats) -> Floats:
+def _left_out_rates(trees: Sequence[FlatTree], settings: Bits, shares: Floats, counts: Ints) -> Floats:
     """P(outcome) with one of a setting's own trials left out, by reweighting the draws. Repeated ones change little."""
     left_out = np.empty(len(settings))
     for rows, rates in rate_blocks(trees, settings):

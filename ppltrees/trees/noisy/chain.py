@@ -6,11 +6,11 @@ gate below. So a move may reshape a gate freely, and fails only if a rate of the
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ppltrees.base.arrays import Floats, Ints, compiled
+from ppltrees.base.arrays import Bits, Floats, Ints, compiled
 from ppltrees.scm.propagation import gate_output, gate_slope
 from ppltrees.trees.noisy.table_prior import gate_log_prior, rates_log_prior
 
@@ -20,6 +20,8 @@ ENTRIES = 1 << MAX_DEGREE
 CHILD, DEGREE, PARENTS = 0, 1, 2
 LOG_PRIOR, SHARES = ENTRIES, ENTRIES + 1
 NONE = -1
+# numba would compile a function once more for each plain True or False that it is called with.
+YES, NO = cast(bool, np.True_), cast(bool, np.False_)
 
 
 class Chain(NamedTuple):
@@ -33,7 +35,7 @@ class Chain(NamedTuple):
     cells: Floats
 
 
-def start_chain(links: Ints, tables: Floats, settings: Floats, cells: Floats) -> Chain:
+def start_chain(links: Ints, tables: Floats, settings: Bits, cells: Floats) -> Chain:
     """A chain at a copy of the given tree. `settings` is (inputs, cells)."""
     values, effects = (np.zeros((len(links), cells.shape[1])) for _ in range(2))
     values[: len(settings)] = settings
@@ -122,7 +124,8 @@ def effect_of(links: Ints, tables: Floats, values: Floats, effects: Floats, node
         depth += 1
     for level in range(depth, -1, -1):
         pass_effect(links, tables, values, path[level], effects[1 - level % 2], effects[level % 2])
-    return effects[0]
+    effect: Floats = effects[0]
+    return effect
 
 
 @compiled
@@ -217,7 +220,7 @@ def detach(links: Ints, tables: Floats, node: int, centre: float, contrast: Floa
         span = high - low
     for entry in range(1 << degree):
         contrast[entry] /= span
-    settle(links, tables, gate, table, links[gate, DEGREE], np.bool_(True))
+    settle(links, tables, gate, table, links[gate, DEGREE], YES)
     return place, degree != 1
 
 
@@ -240,4 +243,4 @@ def attach(links: Ints, tables: Floats, node: int, place: int, joins: bool, cent
         relink(links, place, gate)
         links[gate, PARENTS], links[place, CHILD] = place, gate
     links[gate, PARENTS + degree], links[gate, DEGREE], links[node, CHILD] = node, degree + 1, gate
-    settle(links, tables, gate, table, degree + 1, np.bool_(True))
+    settle(links, tables, gate, table, degree + 1, YES)

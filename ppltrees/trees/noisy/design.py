@@ -113,7 +113,8 @@ def _chance_to_run(trials: Trials, skipped: Bits, settings: Bits, random: np.ran
         return np.ones(len(settings))
     tried = np.concatenate([trials.settings, skipped])
     rows = random.permutation(len(tried))[:MOST_ROWS_FOR_SKIPS]
-    ran, counts = (np.concatenate([each, np.zeros(len(settings))]) for each in (rows < len(trials.counts), rows >= 0))
+    unknown = np.zeros(len(settings))
+    ran, counts = np.append(rows < len(trials.counts), unknown), np.append(np.ones(len(rows)), unknown)
     start = np.full(len(ran), (ran.sum() + 1) / (len(rows) + 2))
     return boosted_rates(np.concatenate([tried[rows], settings]), start, ran, counts, random)[-1, len(rows) :]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import secrets
 import tempfile
 import time
@@ -30,6 +29,7 @@ Setting = dict[str, int]
 Trial = Callable[[Setting], Any]
 
 SMALLEST_BATCH = 8
+WORKERS_ASSUMED = 16
 # Each batch is this share of the trials so far, so the number of fits grows with the logarithm of the budget.
 GROWTH = 1 / 6
 FEWEST_TRIALS_FOR_PRECISION = 32
@@ -67,7 +67,9 @@ def explore(
         raise InputError(f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}")
     whole_number("budget", budget, 1)
     wanted = None if precision is None else fraction("precision", precision)
-    workers = whole_number("jobs", (1 if executor is None else os.cpu_count() or 1) if jobs is None else jobs, 1)
+    if jobs is None:
+        jobs = 1 if executor is None else getattr(executor, "_max_workers", WORKERS_ASSUMED)
+    workers = whole_number("jobs", jobs, 1)
     deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     study = Study(inputs, journal, outcome=outcome, exclusive=exclusive, allowed=allowed, prior=prior, seed=seed)
     if past is not None:

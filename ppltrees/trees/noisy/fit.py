@@ -20,10 +20,11 @@ from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import TreePrior, as_prior
 from ppltrees.trees.noisy.sampler import CHAINS, Sampler
 from ppltrees.trees.noisy.state import State
-from ppltrees.trees.noisy.trials import Trials, read_trials
+from ppltrees.trees.noisy.trials import Trials, input_names, read_trials
 
 SAMPLERS = ("fast", "nuts", "svi")
 DRAWS, MOST_DRAWS = 100, 2500
+ONE_STRUCTURE = "The tables were fitted under one structure, so doubt about the structure is left out."
 # For the tree that is shown, a wide gate is split into narrow ones if it is this near them and fits as well.
 NEARLY_NESTED, LOG_LIKELIHOOD_SPARED = 0.15, 2.0
 
@@ -49,7 +50,7 @@ def fit_tree(
     if structure is not None:
         if not isinstance(structure, CausalTree):
             raise InputError(f"structure must be a CausalTree, not a {type(structure).__name__}")
-        if inputs is not None and set(inputs) != set(structure.inputs):
+        if inputs is not None and set(input_names(inputs)) != set(structure.inputs):
             raise InputError("inputs differ from those of the structure; leave inputs out")
         inputs = structure.inputs
     read = read_trials(table, outcome, inputs, trials)
@@ -81,8 +82,8 @@ def fit_trials(
 
     if structure is None:
         structure = _fit_fast(trials, prior, random, None, DRAWS, known).tree
-    fitted = fit_tables(TreeModel(structure, trials, prior), structure, sampler, CHAINS, draws, random)
-    notes = [f"Tables were fitted by {sampler.upper()} under one structure, so doubt about the structure is left out."]
+    fitted = fit_tables(TreeModel(structure, trials, prior), sampler, CHAINS, draws, random)
+    notes = [ONE_STRUCTURE]
     if fitted.divergences:
         notes.append(f"{fitted.divergences} of {len(fitted.tables)} NUTS steps diverged; the intervals may be off.")
     means = np.split(fitted.tables.mean(axis=0), structure.flat.table_start[1:-1])
@@ -110,8 +111,9 @@ def _fit_fast(
     states = sampler.draw(starts, draws)
     trees = [state.flat() for state in states]
     best = _readable(sampler.mean_tables(states[most_typical(trees)]), seen, split=structure is None)
+    notes = () if structure is None else (ONE_STRUCTURE,)
     tree = CausalTree.from_flat(_among(best, kept, inputs), trials.inputs, trials.outcome)
-    return TreePosterior(tree, tuple(_among(each, kept, inputs) for each in trees), CHAINS, "fast", trials)
+    return TreePosterior(tree, tuple(_among(each, kept, inputs) for each in trees), CHAINS, "fast", trials, notes=notes)
 
 
 def _readable(tree: FlatTree, trials: Trials, split: bool) -> FlatTree:

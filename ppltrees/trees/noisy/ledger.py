@@ -25,6 +25,7 @@ class Ledger:
         self.tickets = self.spent = self.answered = 0
         self._answers: dict[int, int] = {}
         self._waiting: dict[str, deque[int]] = defaultdict(deque)
+        self._asked_as: list[int] = []
         self._entries_seen = 0
 
     def catch_up(self, entries: Sequence[Entry]) -> None:
@@ -50,8 +51,12 @@ class Ledger:
                 rows.append(row)
         return rows
 
+    def in_order(self) -> list[Result]:
+        """The results in the order asked, so that it makes no difference which trial finished first."""
+        return [self.results[at] for at in np.argsort(self._asked_as, kind="stable").tolist()]
+
     def trials(self, inputs: tuple[str, ...], outcome: str) -> Trials:
-        done = [result for result in self.results if result[2]]
+        done = [result for result in self.in_order() if result[2]]
         settings = from_bitstrings([setting for setting, _, _ in done], len(inputs))
         failures, counts = np.array([result[1:] for result in done], dtype=np.int64).reshape(-1, 2).T
         return Trials(inputs, outcome, settings, failures, counts, len(self.results) - len(done))
@@ -74,10 +79,10 @@ class Ledger:
                 continue
             if ticket is not None:
                 self._answers[ticket] = len(self.results)
-                self.pending.pop(ticket, None)
             elif entry.past is None:
                 waiting = self._waiting[result[0]]
-                while waiting and self.pending.pop(waiting.pop(), None) is None:
-                    pass
+                while waiting and ticket not in self.pending:
+                    ticket = waiting.popleft()
+            self._asked_as.append(ticket if ticket is not None and self.pending.pop(ticket, None) else self.tickets)
             self.results.append(result)
             self.spent += entry.past is None

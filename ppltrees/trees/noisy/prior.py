@@ -57,7 +57,7 @@ def size_chances(inputs: int) -> Floats:
     """The prior probability that 0, 1, 2... inputs matter: none, some (seldom far past a dozen), or nearly all."""
     sizes = np.arange(inputs + 1)
     kinds = [sizes == 0, (sizes > 0) / (1 + (sizes / MANY_INPUTS) ** 2), 0.6 ** (inputs - sizes)]
-    return np.array(NONE_SOME_ALL) @ [kind / (kind.sum() or 1) for kind in kinds]
+    return np.asarray(np.dot(NONE_SOME_ALL, [kind / (kind.sum() or 1) for kind in kinds]))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ MOST_DOUBLINGS = 7
 # The default prior rescales a raw table to reach 0 and 1. Its raw ends, which say nothing, are held near these.
 RAW_ENDS, RAW_PLAY = (0.2, 0.8), 0.02
 
-Sites = Mapping[str, torch.Tensor]
+Sites = dict[str, torch.Tensor]
 
 
 class TreeModel:
@@ -46,7 +46,9 @@ class TreeModel:
             )
             for name, under in zip(structure.gates, inputs_under(structure.flat), strict=True)
         ]
-        self.settings = dict(zip(pooled.inputs, torch.tensor(pooled.settings.T, dtype=torch.float64), strict=True))
+        self.settings: dict[str, torch.Tensor] = dict(
+            zip(pooled.inputs, torch.tensor(pooled.settings.T, dtype=torch.float64), strict=True)
+        )
         self.failures, self.counts = torch.tensor(np.array([pooled.failures, pooled.counts]), dtype=torch.float64)
 
     def __call__(self) -> torch.Tensor:
@@ -54,7 +56,8 @@ class TreeModel:
         for gate, table in zip(self.gates, self.tables(), strict=True):
             folded = table[:, None]
             for parent in gate.parents:
-                folded = torch.lerp(*folded.chunk(2), values[parent])
+                off, on = folded.chunk(2)
+                folded = torch.lerp(off, on, values[parent])
             values[gate.name] = folded[0]
         rates = values[self.structure.target].expand(len(self.counts))
         with pyro.plate("settings", len(self.counts)):
@@ -70,9 +73,9 @@ class TreeModel:
 
     def _table(self, gate: Gate) -> torch.Tensor:
         size, given = 2 ** len(gate.parents), self.prior.tables
-        chosen = given if isinstance(given, torch.distributions.Distribution) else given(gate)
-        if isinstance(chosen, torch.distributions.Distribution):
-            if not isinstance(chosen, dist.Distribution) or chosen.shape() not in ((), (1,), (size,)):
+        chosen: Any = given if hasattr(given, "log_prob") else given(gate)
+        if hasattr(chosen, "log_prob"):
+            if not hasattr(chosen, "to_event") or chosen.shape() not in ((), (1,), (size,)):
                 raise InputError(
                     f"the prior for {gate.name!r} must be from pyro.distributions, over 1 or {size} entries"
                 )
@@ -90,11 +93,11 @@ class TreeModel:
             )
         return table
 
-    def sites_of(self, tree: CausalTree) -> dict[str, torch.Tensor]:
-        """Values, for the sites that this model names itself, that give about the tables of `tree`."""
+    def own_sites(self) -> dict[str, torch.Tensor]:
+        """Values, for the sites that this model names itself, that give about the structure's own tables."""
         sites = {}
         for gate in self.gates:
-            table = torch.tensor(tree.variable(gate.name).known_table()[..., 1].ravel()).clamp(0.005, 0.995)
+            table = torch.tensor(self.structure.variable(gate.name).known_table()[..., 1].ravel()).clamp(0.005, 0.995)
             sites[f"table:{gate.name}"] = table
             sites["rates"] = table if len(table) < 4 else torch.stack([table.min(), table.max()])
             shape = (table - table.min()) / (table.max() - table.min() + 1e-9)
@@ -129,17 +132,15 @@ class PyroFit(NamedTuple):
     divergences: int
 
 
-def fit_tables(
-    model: TreeModel, guess: CausalTree, sampler: str, chains: int, draws: int, random: np.random.Generator
-) -> PyroFit:
-    """Draws from NUTS, or from a Gaussian fitted by SVI. Either starts at a mode found near `guess`."""
+def fit_tables(model: TreeModel, sampler: str, chains: int, draws: int, random: np.random.Generator) -> PyroFit:
+    """Draws from NUTS, or from a Gaussian fitted by SVI. Both start at a mode near the structure's own tables."""
     with isolated(random), quietly(), pyro.get_param_store().scope(), torch.enable_grad():
-        prior_sites = poutine.trace(model.tables).get_trace()
+        prior_sites: Any = poutine.trace(model.tables).get_trace()
         if not prior_sites.stochastic_nodes:
             raise InputError("the prior fixes every table, so there is nothing to fit")
         near_guess = {
             name: value.to(prior_sites.nodes[name]["value"].dtype)
-            for name, value in model.sites_of(guess).items()
+            for name, value in model.own_sites().items()
             if name in prior_sites.nodes and prior_sites.nodes[name]["fn"].support.check(value).all()
         }
         starts = [init_to_value(values=near_guess, fallback=init_to_median), init_to_median]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Rules:
         if allowed is not None and not callable(allowed):
             raise InputError(f"allowed must be a function from a setting to True or False, not {allowed!r}")
         self.inputs, self.allowed = tuple(inputs), allowed
-        groups = list(exclusive)
+        groups: list[Any] = list(exclusive)
         one_group = groups and all(isinstance(name, str) for name in groups)
         self.exclusive = tuple(
             distinct_names("exclusive input", group) for group in ([groups] if one_group else groups)

@@ -27,7 +27,8 @@ from ppltrees.trees.noisy.structure_moves import BY_DEGREE, BY_SIZE
 from ppltrees.trees.noisy.sweeps import sweep
 from ppltrees.trees.noisy.trials import Trials
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 CHAINS = 4
 STARTS = 12
@@ -56,6 +57,8 @@ class Sampler:
         self._is_rich = trials.is_rich
         self._stopping = threading.Event()
         # The first call compiles. In this thread Ctrl-C can stop that.
+        if not getattr(sweep, "signatures", True):
+            report("loading the sampler, which is compiled on its first use", 0)
         sweep(self._chain(State.empty(self._inputs), 1), random, self._weights, 0, 0.0, False)
 
     def search(self, known: Sequence[State] = (), starts: int = STARTS) -> list[State]:

@@ -60,7 +60,7 @@ class State(NamedTuple):
         if tree.target in nodes:
             links[-1, DEGREE : PARENTS + 1], links[nodes[tree.target], CHILD] = (1, nodes[tree.target]), len(links) - 1
             tables[-1, :2] = 0.01, 0.99
-        for gate in np.flatnonzero(links[:, DEGREE]):
+        for gate in np.flatnonzero(links[:, DEGREE]).tolist():
             settle(links, tables, gate, tables[gate, :ENTRIES].copy(), links[gate, DEGREE], True)
         return state
 

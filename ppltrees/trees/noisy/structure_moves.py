@@ -16,8 +16,10 @@ from ppltrees.trees.noisy.chain import (
     DEGREE,
     ENTRIES,
     LOG_PRIOR,
+    NO,
     NONE,
     SHARES,
+    YES,
     Chain,
     absorb,
     attach,
@@ -70,9 +72,9 @@ def regraft(chain: Chain, random: np.random.Generator, weights: Floats, node: in
     if new == nowhere and old == nowhere:
         return
     proposed = np.empty(ENTRIES)
-    gain = weigh_place(chain, random, node, centre, new, proposed, np.bool_(False)) + log_priors[new]
+    gain = weigh_place(chain, random, node, centre, new, proposed, NO) + log_priors[new]
     if gain > -math.inf:
-        gain -= weigh_place(chain, random, node, centre, old, contrast, np.bool_(True)) + log_priors[old]
+        gain -= weigh_place(chain, random, node, centre, old, contrast, YES) + log_priors[old]
     if math.log(random.random()) < gain + math.log(chances[old] / chances[new]):
         if new != nowhere:
             attach(links, tables, node, new // 2, new % 2 == 1, centre, proposed)
@@ -172,7 +174,7 @@ def weigh_place(
             normal = table.copy()
             low, high = rescale(normal, degree + 1)
             density += prior_share * math.exp(gate_log_prior(normal, degree + 1, shares)) / (high - low) ** 3
-        weight = settle(links, tables, place, table, degree + 1, np.bool_(False))
+        weight = settle(links, tables, place, table, degree + 1, NO)
         if weight > -math.inf:
             evaluate(tried, parents, values, shape)
             weight += log_likelihood(cells, rates, effect, shape, 1.0) - math.log(density * TRIES)

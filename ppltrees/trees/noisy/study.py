@@ -31,6 +31,7 @@ from ppltrees.trees.noisy.rules import Rule, Rules
 from ppltrees.trees.noisy.sampler import CHAINS, Sampler
 from ppltrees.trees.noisy.state import State
 from ppltrees.trees.noisy.trials import (
+    COUNTS,
     TICKET,
     Trials,
     bitstrings,
@@ -104,7 +105,7 @@ class Study(Described):
         """Every result, with its count of the outcome and of `trials`. A skip has no trials."""
         with self._current() as ledger:
             results = list(ledger.results)
-        counts = pd.DataFrame([result[1:] for result in results], columns=[self.outcome, "trials"], dtype=np.int64)
+        counts = pd.DataFrame([result[1:] for result in results], columns=[self.outcome, COUNTS], dtype=np.int64)
         return pd.concat([self._frame([result[0] for result in results]), counts], axis=1)
 
     @property
@@ -126,7 +127,7 @@ class Study(Described):
         with self._current() as ledger:
             trials, random = ledger.trials(self.inputs, self.outcome), self._random(ledger.tickets, len(ledger.results))
             pending = from_bitstrings(list(ledger.pending.values())[-MOST_PENDING_HEEDED:], len(self.inputs))
-            skipped = from_bitstrings([bits for bits, _, tries in ledger.results if not tries], len(self.inputs))
+            skipped = from_bitstrings([bits for bits, _, tries in ledger.in_order() if not tries], len(self.inputs))
         if trials.rarer:
             trees = self._believed(trials).trees
             settings = informative_settings(trees, trials, self._rules, count, pending, skipped, random)
@@ -145,6 +146,12 @@ class Study(Described):
     def tell(self, settings: Settings, outcomes: Any) -> None:
         """Record outcomes, in any order: each is 0 or 1, a (failures, trials) pair, or None for a skip."""
         rows = settings_matrix(settings, self.inputs)
+        if isinstance(settings, pd.DataFrame) and isinstance(outcomes, pd.Series | pd.DataFrame):
+            labels = settings.index
+            if not labels.equals(outcomes.index) and set(labels) == set(outcomes.index):
+                raise InputError(
+                    "settings and outcomes have their index in different orders; sort both, or pass a list"
+                )
         if isinstance(outcomes, pd.DataFrame):
             outcomes = outcomes.to_numpy()
         if isinstance(outcomes, pd.Series):
@@ -166,7 +173,7 @@ class Study(Described):
                 )
 
     def tell_table(self, table: Settings, outcome: str | None = None, trials: str | None = None) -> int:
-        """Record a table as `fit_tree` takes. A row whose ticket is on record is left out. Returns the rows recorded."""
+        """Record a table as `fit_tree` takes, but no ticket twice. Returns the number of rows recorded."""
         results = self._results(table, outcome, trials)
         tickets = None if TICKET in self.inputs else read_tickets(as_frame(table))
         with self._current(writing=True) as ledger:
@@ -216,21 +223,14 @@ class Study(Described):
             yield self._ledger
 
     def _results(self, table: Settings, outcome: str | None, trials: str | None) -> list[Result]:
-        """A column called trials holds counts unless it is an input, as in the study's own `trials`."""
-        frame = as_frame(table)
-        if trials is None and "trials" in {str(name).casefold() for name in frame.columns} - {
-            *self.inputs,
-            self.outcome,
-        }:
-            trials = "trials"
-        rows = read_rows(frame, outcome or self.outcome, self.inputs, trials)
+        rows = read_rows(table, outcome or self.outcome, self.inputs, trials)
         return list(zip(bitstrings(rows.settings), rows.failures.tolist(), rows.counts.tolist(), strict=True))
 
     def _believed(self, trials: Trials) -> _Belief:
         """Draws that are good enough to choose settings by. The chains go on from where they last stood."""
         if self._belief is None or self._belief.answered != trials.total:
+            sampler = Sampler(trials, self._prior.max_degree, self._random(trials.total))
             with on_progress(lambda event: None):
-                sampler = Sampler(trials, self._prior.max_degree, self._random(trials.total))
                 states = sampler.follow(self._states)
             trees, self._states = [state.flat() for state in states], states[::-1][:: len(states) // CHAINS]
             self._belief = _Belief(trials.total, trees, self._spread(trees))

@@ -139,13 +139,16 @@ def _patterns(posterior: TreePosterior, read: Sequence[str]) -> pd.DataFrame:
 
 
 def _subtrees(posterior: TreePosterior) -> pd.DataFrame:
+    """The gates that the drawing shows, from the top."""
     tree, rows = posterior.tree, []
-    for gate, under in zip(tree.gates, inputs_under(tree.flat), strict=True):
-        names = [tree.inputs[node] for node in sorted(under)]
+    under, shown = dict(zip(tree.gates, inputs_under(tree.flat), strict=True)), [outline(tree)]
+    for branch in shown:
+        shown += [operand for operand in branch.operands if operand.operands]
+        names = [tree.inputs[node] for node in sorted(under[branch.name])]
         if len(names) > 1:
-            shown = ", ".join(names) if len(names) <= MOST_INPUTS_SPELLED_OUT else f"{len(names)} inputs"
-            rows.append((gate, shown, round(posterior.support.get(frozenset(names), 0.0), 2)))
-    return pd.DataFrame(rows[::-1], columns=["gate", "inputs", "support"])
+            inputs = ", ".join(names) if len(names) <= MOST_INPUTS_SPELLED_OUT else f"{len(names)} inputs"
+            rows.append((branch.name, inputs, round(posterior.support.get(frozenset(names), 0.0), 2)))
+    return pd.DataFrame(rows, columns=["gate", "inputs", "support"])
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -81,7 +81,7 @@ def _absence(links: Ints, weights: Floats, top: int) -> float:
         absent += math.log((gates + (links[top, CHILD] == NONE and read > 0)) / (size * (size - 1)))
         for placed in range(size):
             absent += math.log((placed + 1) / ((inputs - read - placed) * max(1, 2 * placed - 1)))
-    return absent
+    return float(absent)
 
 
 @compiled

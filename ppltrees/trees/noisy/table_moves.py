@@ -129,4 +129,4 @@ def _redraw(random: np.random.Generator, table: Floats, degree: int, shares: Flo
         possible &= distance < 0.5
     if not possible:
         return -math.inf
-    return gate_log_prior(out, degree, shares) - table[LOG_PRIOR] + ((1 << degree) - 2) * log_factor
+    return gate_log_prior(out, degree, shares) - float(table[LOG_PRIOR]) + ((1 << degree) - 2) * log_factor

@@ -16,7 +16,8 @@ from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.errors import InputError, LimitError, listed, unknown_name
 from ppltrees.scm.settings import Settings, as_frame, on_off, settings_matrix
 
-TICKET = "ticket"
+# Columns that are known by their names, unless they are named as inputs.
+TICKET, COUNTS = "ticket", "trials"
 MAX_INPUTS = 256
 MAX_SETTING_CELLS = 2**25
 MAX_TRIALS_A_ROW = 10**12
@@ -135,6 +136,8 @@ def read_rows(table: Settings, outcome: str, inputs: Sequence[str] | None, trial
     """Like `read_trials`, but a skip stays as a row with no trials."""
     frame = as_frame(table)
     outcome = column_named(frame, outcome, "the outcome")
+    if trials is None and COUNTS in {str(name).casefold() for name in frame.columns if name != outcome}:
+        trials = None if COUNTS in map(str.casefold, input_names(inputs) if inputs is not None else ()) else COUNTS
     trials = None if trials is None else column_named(frame, trials, "the counts of trials")
     if outcome == trials:
         raise InputError(f"column {outcome!r} cannot hold both the outcomes and the counts of trials")
@@ -144,7 +147,7 @@ def read_rows(table: Settings, outcome: str, inputs: Sequence[str] | None, trial
     try:
         settings = settings_matrix(frame, columns)
     except InputError as error:
-        hint = "" if inputs is not None else ". If it is not an input, name the inputs"
+        hint = "" if inputs is not None else ". If it is not an input, name the inputs, or name it as the trials"
         raise InputError(f"{error}{hint}") from None
     outcomes = frame[outcome]
     skipped = outcomes.isna().to_numpy()
@@ -171,7 +174,7 @@ def one_outcome(outcome: object, what: str) -> tuple[int, int]:
     """Failures and trials, from 0 or 1, such a pair, or None for a skip."""
     if outcome is None or outcome is pd.NA:
         return 0, 0
-    plain = outcome.tolist() if hasattr(outcome, "tolist") else outcome
+    plain: Any = outcome.tolist() if hasattr(outcome, "tolist") else outcome
     pair = list(plain) if isinstance(plain, tuple | list) else [plain, 1]
     whole = len(pair) == 2 and all(isinstance(each, Real) and each % 1 == 0 for each in pair)
     if whole and 0 <= pair[0] <= pair[1] <= MAX_TRIALS_A_ROW:

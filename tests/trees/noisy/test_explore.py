@@ -63,6 +63,14 @@ def test_the_same_seed_gives_the_same_study():
     assert first.calls == second.calls
 
 
+def test_the_order_in_which_trials_finish_makes_no_difference():
+    forwards, backwards = pt.Study(names(14)), pt.Study(names(14))
+    asked, _ = forwards.ask(30), backwards.ask(30)
+    forwards.tell(asked, asked["x0"] & asked["x1"])
+    backwards.tell(asked[::-1], (asked["x0"] & asked["x1"])[::-1])
+    assert forwards.ask(20).equals(backwards.ask(20))
+
+
 def test_the_budget_does_not_go_on_settings_that_skip():
     posterior = pt.explore(Counted(lambda at, box: None if at["x3"] and at["x4"] else flaky(at, box)), names(5), 250)
     assert 0 < posterior.skipped < 250 / 4

@@ -123,7 +123,7 @@ def test_the_default_sampler_agrees_with_nuts():
     table = pd.DataFrame(parent_settings(3), columns=list(tree.inputs)).assign(n=300)
     table["failed"] = binom.rvs(300, tree.predict(table), random_state=0)
     fast = pt.fit_tree(table, trials="n", structure=tree, draws=400)
-    nuts = fit_tables(fast.model(), fast.tree, "nuts", 1, 100, np.random.default_rng(0))
+    nuts = fit_tables(fast.model(), "nuts", 1, 100, np.random.default_rng(0))
     nuts_draws = [fast.tree.flat._replace(tables=tables) for tables in nuts.tables]
     ours, theirs = (rates_of(draws, parent_settings(3)) for draws in (fast.draws, nuts_draws))
     # With 80 effective draws from NUTS, these are four standard errors of a mean and of a deviation.

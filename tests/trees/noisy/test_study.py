@@ -131,3 +131,16 @@ def test_twenty_kills_of_two_writers_lose_and_double_nothing(journal):
     assert result["confirmed"] >= 80
     assert result["lost"] == result["doubled"] == result["calls recorded in part"] == 0
     assert result["told after resuming"] == 1
+
+
+def test_outcomes_in_another_index_order_are_not_guessed_at():
+    study = pt.Study(["a", "b"])
+    with pytest.raises(pt.InputError, match="different orders"):
+        study.tell(study.ask(2)[::-1], pd.Series([0, 1]))
+
+
+def test_a_studys_own_table_reads_back():
+    study = pt.Study(["a", "b"])
+    study.tell([ON, OFF, ON], [(3, 9), 0, None])
+    trials = pt.fit_tree(study.trials, draws=4).trials
+    assert (trials.inputs, trials.total, trials.skipped) == (("a", "b"), 10, 1)
