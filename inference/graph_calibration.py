@@ -101,5 +101,5 @@ def agreement() -> None:
 
 
 if __name__ == "__main__":
-    calibration(int(sys.argv[1]) if sys.argv[1:] else 100)
+    calibration(int(sys.argv[1]) if sys.argv[1:] else 60)
     agreement()

@@ -61,6 +61,8 @@ def discover(
 
     table = read_table(file)
     columns = NameFinder(table.columns)
+    if str(interventions).casefold() == "none" and columns.get(interventions) is None:
+        interventions = None
     left_out = columns.find_all(comma_list(exclude), where="in --exclude")
     if variables is None:
         chosen = [name for name in columns.names if interventions is None or name != columns.get(interventions)]

@@ -100,6 +100,14 @@ class GraphPosterior(Described):
         bounds = answer_quantiles(self._fitter, variable, forced, seen, [tail, 1 - tail])
         return pd.DataFrame(np.transpose(bounds), index=states, columns=["lower", "upper"])
 
+    def model(self) -> None:
+        """The Pyro model of the rows under the best graph. Its evidence is that graph's marginal likelihood."""
+        from ppltrees.graphs.program import table_model
+
+        parents = {name: variable.parents for name, variable in self.network.variables.items()}
+        strengths = {name: self.prior.strengths(self.unorientable[at].any()) for at, name in enumerate(parents)}
+        table_model(self.table, parents, strengths)
+
     def to_arviz(self) -> Any:
         """Draws of the edges, with the rows' log likelihoods that `arviz.compare` needs."""
         from ppltrees.graphs.inference_data import inference_data

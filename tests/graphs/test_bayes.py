@@ -76,6 +76,17 @@ def test_strength_gives_the_textbook_tables():
     assert found.interval("B", do={"A": 1}).loc[1].tolist() == pytest.approx([0.418, 0.937], abs=0.025)
 
 
+def test_the_pyro_model_observes_only_the_cells_that_were_not_set():
+    import pyro
+
+    rows = chain(3).experiment(60)
+    trace = pyro.poutine.trace(pyro.poutine.seed(pt.discover(rows, "target").model, 0)).get_trace()
+    trace.compute_log_prob()
+    assert (trace.nodes["value:x1"]["log_prob"][(rows["target"] == "x1").to_numpy().nonzero()] == 0).all()
+    assert trace.nodes["value:x1"]["log_prob_sum"] < 0
+    assert trace.nodes["table:x1"]["value"].shape == (2, 2)
+
+
 def test_too_many_required_parents_are_refused_by_name():
     frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(20, 41))).add_prefix("x")
     with pytest.raises(pt.LimitError, match="'x40' is required to have 40 parents"):
