@@ -20,7 +20,7 @@ STATISTICS = 12
 SHARP_STRENGTH, SMOOTH_STRENGTH = 1.0, 12.0
 MOST_FAMILY_CELLS = 2048
 MOST_PARENTS = 8
-SILENT_NATS, LOUD_NATS = 3.0, 12.0
+SILENT_NATS, LOUD_NATS = 3.0, 10.0
 
 _HALF_LOG_TAU = math.log(math.tau) / 2
 _TABULATED = 4096
@@ -78,18 +78,50 @@ def conditional_evidence(
 @compiled
 def silent_pairs(bits: Words, starts: Ints, effects: Ints, marginal: Floats, out: Bools) -> None:
     """Mark the causes that say nothing of an effect alone but much together, as the inputs of an XOR do."""
-    size = len(out)
-    family, together = np.empty(2, dtype=np.int64), np.zeros((size, size, STATISTICS))
+    size, family = len(out), np.empty(2, dtype=np.int64)
     for effect in effects:
-        for first in range(size):
-            if first == effect or marginal[first, effect, SMOOTH_FACTOR] > SILENT_NATS:
+        effect_states = starts[effect + 1] - starts[effect]
+        silent = [cause for cause in range(size) if marginal[cause, effect, SMOOTH_FACTOR] <= SILENT_NATS]
+        for position, first in enumerate(silent[:-1]):
+            if first == effect:
                 continue
-            family[0], family[1] = first, effect
-            _against(bits, starts, family, first + 1, size, together)
-            for second in range(first + 1, size):
-                alone = marginal[second, effect, SMOOTH_FACTOR]
-                if second != effect and alone <= SILENT_NATS and together[second, effect, SMOOTH_FACTOR] > LOUD_NATS:
+            family[0], family[1], offset = first, effect, starts[silent[position + 1]]
+            cells = (starts[first + 1] - starts[first]) * effect_states
+            counts = np.zeros((cells, starts[silent[-1] + 1] - offset), dtype=np.int64)
+            _count(bits, starts, family, starts[size + effect], offset, counts)
+            for second in silent[position + 1 :]:
+                low, high = starts[second] - offset, starts[second + 1] - offset
+                # Chance alone gives up to about half a nat for each cell.
+                if second != effect and _information(counts, low, high, effect_states) > LOUD_NATS + cells * (
+                    high - low
+                ):
                     out[first, effect] = out[second, effect] = True
+
+
+@compiled
+def _information(counts: Ints, low: int, high: int, effect_states: int) -> float:
+    """The first statistic of `_measure` alone, several times as fast."""
+    nats = 0.0
+    for base in range(0, len(counts), max(effect_states, 1)):
+        total = 0
+        for column in range(low, high):
+            margin = 0
+            for row in range(base, base + effect_states):
+                margin += counts[row, column]
+                nats += _count_log_count(counts[row, column])
+            total, nats = total + margin, nats - _count_log_count(margin)
+        for row in range(base, base + effect_states):
+            margin = 0
+            for column in range(low, high):
+                margin += counts[row, column]
+            nats -= _count_log_count(margin)
+        nats += _count_log_count(total)
+    return nats
+
+
+@compiled
+def _count_log_count(count: int) -> float:
+    return float(_COUNT_LOG_COUNT[count]) if count < _TABULATED else count * math.log(count)
 
 
 @compiled
@@ -210,9 +242,9 @@ def _add(count: int, priors: tuple[float, float, float, float], halves: int, sig
     out[SMOOTH_FACTOR] += sign * _log_rising(priors[2], priors[3], count)
     if 2 * count + halves < _TABULATED:
         out[JEFFREYS_FACTOR] += sign * (_LOG_GAMMA_OF_HALF[2 * count + halves] - _LOG_GAMMA_OF_HALF[halves])
-        return float(_COUNT_LOG_COUNT[count])
-    out[JEFFREYS_FACTOR] += sign * _log_rising(halves / 2, _LOG_GAMMA_OF_HALF[halves], count)
-    return count * math.log(count)
+    else:
+        out[JEFFREYS_FACTOR] += sign * _log_rising(halves / 2, _LOG_GAMMA_OF_HALF[halves], count)
+    return _count_log_count(count)
 
 
 @compiled

@@ -73,6 +73,8 @@ def read_recipe(recipe: Recipe | Mapping[str, Any] | PathLike | None, changes: M
         fields = tomllib.loads(read_text(recipe, MAX_RECIPE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{recipe} is not TOML: {error}") from error
+    if not fields:
+        raise InputError(f"{recipe} is empty; leave the recipe out to train with the defaults")
     for key, mark in (("generator", ".py:"), ("start_from", ".safetensors")):
         if isinstance(fields.get(key), str) and mark in fields[key]:
             fields[key] = str(Path(recipe).parent / fields[key])

@@ -16,10 +16,12 @@ from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import LimitError
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.network import MAX_SAMPLED_CELLS, Network
-from ppltrees.scm.program import NOT_FORCED, ROWS_AT_ONCE, forcible, intervened, isolated
+from ppltrees.scm.program import NOT_FORCED, forcible, intervened, isolated
 from ppltrees.scm.signed_sums import SignedSums
 
 MAX_EPISODE_VARIABLES = 20
+# Enough that Pyro's millisecond for each run of the program is a small part of the work.
+STEPS_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,7 +87,7 @@ def episodes(
         weights[:, :child, child], biases[:, child] = incoming, offsets
     targets = random.integers(size, size=(count, steps), dtype=np.int8)
     values = np.empty((count, steps, size), dtype=np.uint8)
-    at_once = max(1, ROWS_AT_ONCE // steps)
+    at_once = max(1, STEPS_AT_ONCE // steps)
     for block in (slice(start, start + at_once) for start in range(0, count, at_once)):
         coins = random.integers(2, size=targets[block].shape, dtype=np.int8)
         forced = {

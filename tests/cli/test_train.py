@@ -41,7 +41,9 @@ def test_it_trains_with_a_generator_named_beside_the_recipe(cli, tmp_path):
     assert pt.crn.load_weights(result["weights"]).settings.size == 3
 
 
-@pytest.mark.parametrize(("text", "message"), [("steps = ", "line 1"), ("[network]\nmodel='crn'\nsise=3", "'size'")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "is empty"), ("steps = ", "line 1"), ("[network]\nmodel='crn'\nsise=3", "'size'")]
+)
 def test_a_bad_recipe_exits_with_status_2_and_makes_no_folder(cli, recipe, text, message):
     recipe.write_text(text + "\n")
     finished = cli("train", recipe, "-o", recipe.parent / "run")
