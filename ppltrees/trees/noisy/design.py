@@ -114,7 +114,10 @@ def _chance_to_run(trials: Trials, skipped: Bits, settings: Bits, random: np.ran
     tried = np.concatenate([trials.settings, skipped])
     rows = random.permutation(len(tried))[:MOST_ROWS_FOR_SKIPS]
     unknown = np.zeros(len(settings))
-    ran, counts = np.append(rows < len(trials.counts), unknown), np.append(np.ones(len(rows)), unknown)
+    ran, counts = (
+        np.append((rows < len(trials.counts)).astype(np.float64), unknown),
+        np.append(np.ones(len(rows)), unknown),
+    )
     start = np.full(len(ran), (ran.sum() + 1) / (len(rows) + 2))
     return boosted_rates(np.concatenate([tried[rows], settings]), start, ran, counts, random)[-1, len(rows) :]
 

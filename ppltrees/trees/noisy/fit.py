@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Ints
-from ppltrees.base.errors import InputError, LimitError, unknown_name
+from ppltrees.base.errors import InputError, LimitError, listed, unknown_name
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.normal_form import canonical
 from ppltrees.scm.propagation import FlatTree, target_probability
-from ppltrees.scm.settings import Settings
+from ppltrees.scm.settings import Settings, as_frame
 from ppltrees.scm.tree import CausalTree
 from ppltrees.scm.variable import binary
 from ppltrees.trees.noisy.draws import most_typical
@@ -20,7 +21,7 @@ from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import TreePrior, as_prior
 from ppltrees.trees.noisy.sampler import CHAINS, Sampler
 from ppltrees.trees.noisy.state import State
-from ppltrees.trees.noisy.trials import Trials, input_names, read_trials
+from ppltrees.trees.noisy.trials import COUNTS, Trials, input_names, read_trials, remarks
 
 SAMPLERS = ("fast", "nuts", "svi")
 DRAWS, MOST_DRAWS = 100, 2500
@@ -53,8 +54,12 @@ def fit_tree(
         if inputs is not None and set(input_names(inputs)) != set(structure.inputs):
             raise InputError("inputs differ from those of the structure; leave inputs out")
         inputs = structure.inputs
-    read = read_trials(table, outcome, inputs, trials)
-    return fit_trials(read, as_prior(prior), generator(seed), sampler, structure, draws)
+    frame, roles = as_frame(table), {str(name).casefold() for name in (outcome, trials, COUNTS)}
+    text = [name for name in remarks(frame) if name.casefold() not in roles] if inputs is None else []
+    read = read_trials(frame.loc[:, ~frame.columns.isin(text)], outcome, inputs, trials)
+    posterior = fit_trials(read, as_prior(prior), generator(seed), sampler, structure, draws)
+    left_out = [f"Columns that hold no on/off values were left out: {listed(text)}."] if text else []
+    return replace(posterior, notes=(*posterior.notes, *left_out))
 
 
 def fit_trials(

@@ -83,6 +83,7 @@ class Ledger:
                 waiting = self._waiting[result[0]]
                 while waiting and ticket not in self.pending:
                     ticket = waiting.popleft()
-            self._asked_as.append(ticket if ticket is not None and self.pending.pop(ticket, None) else self.tickets)
+            self._asked_as.append(ticket if ticket in self.pending else self.tickets)
+            self.pending.pop(ticket or 0, None)
             self.results.append(result)
             self.spent += entry.past is None

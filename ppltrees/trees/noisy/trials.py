@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -121,6 +122,21 @@ def column_named(frame: pd.DataFrame, name: str, role: str) -> str:
     if len(matches) > 1:
         raise InputError(f"{name!r} could mean any of the columns {listed(matches)}")
     return matches[0]
+
+
+def remarks(frame: pd.DataFrame) -> list[str]:
+    """Columns of free text, such as notes or dates. One with two values is more likely a misspelt input."""
+
+    def is_remark(column: pd.Series[Any]) -> bool:
+        if column.dtype.kind in "biuf" or column.nunique() == 2:
+            return False
+        for value in column.dropna().unique()[:20]:
+            with suppress(InputError):
+                on_off(pd.Series([value]))
+                return False
+        return True
+
+    return [str(name) for name, column in frame.items() if len(column) and is_remark(column)]
 
 
 def read_trials(table: Settings, outcome: str, inputs: Sequence[str] | None, trials: str | None) -> Trials:

@@ -91,6 +91,14 @@ def test_twin_inputs_are_reported(table):
     assert "c and twin always changed together" in repr(posterior)
 
 
+def test_remarks_are_left_out_and_named(table):
+    posterior = quick(table.assign(note=[f"run {row}" for row in table.index]))
+    assert posterior.inputs == tuple("abcde")
+    assert "left out: 'note'" in repr(posterior)
+    with pytest.raises(pt.InputError, match="column 'a' holds"):
+        quick(table.assign(a=table["a"].map({0: "disabled", 1: "enabled"})))
+
+
 def test_blank_outcomes_are_skips(table):
     posterior = quick(table.assign(failed=table["failed"].where(table.index >= 7)))
     assert (posterior.skipped, posterior.trials.total) == (7, 993)

@@ -112,8 +112,9 @@ def test_the_posterior_matches_enumeration(failures):
     exact, rates = enumerated_posterior(np.array(failures), np.full(8, 4), np.random.default_rng(1))
     drawn = Counter(frozenset(inputs_under(tree)) for tree in posterior.draws)
     assert set(drawn) <= set(exact)
+    # Over seeds the two sides differ with a standard deviation of up to 0.009, so 0.035 is four of them.
     assert [drawn[key] / 4000 for key in exact] == pytest.approx(list(exact.values()), abs=0.035)
-    assert posterior.predict(table) == pytest.approx(rates, abs=0.02)
+    assert posterior.predict(table) == pytest.approx(rates, abs=0.035)
 
 
 def test_the_default_sampler_agrees_with_nuts():
