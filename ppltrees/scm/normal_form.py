@@ -42,17 +42,14 @@ def normalize(tree: CausalTree) -> CausalTree:
     return CausalTree([*map(tree.variable, tree.inputs), *gates], tree.target)
 
 
-def normalize_gate(draft: Draft, gate: int, child: int) -> bool:
-    """Stretch one table to reach 0 and 1. Returns whether that changed the child's table."""
+def normalize_gate(draft: Draft, gate: int, child: int) -> None:
+    """Stretch one table to reach 0 and 1, or fold it into its child if it is constant."""
     entries = draft.tables[gate].reshape(len(draft.tables[gate]), -1)
     low, high = entries[:, entries[0].argmin()], entries[:, entries[0].argmax()]
     if high[0] - low[0] <= ROUNDING * abs(high[0]):
         draft.hold(child, gate, low)
-    elif low.any() or (high != 1).any():
-        draft.rescale(gate, child, low, np.where(high == low, low + high[0] - low[0], high))
     else:
-        return False
-    return True
+        draft.rescale(gate, child, low, np.where(high == low, low + high[0] - low[0], high))
 
 
 def canonical(flat: FlatTree, tolerance: float = SAME_TABLE) -> Draft:

@@ -1,9 +1,8 @@
 """How exact a black box's answers are, read from the answers themselves."""
 
 import math
+import sys
 from decimal import Decimal
-
-import numpy as np
 
 FLOAT64_ERROR = 4 * 2.0**-53
 FLOAT32_ERROR = 2.0**-24
@@ -48,7 +47,7 @@ class Precision:
 
     @property
     def error(self) -> float:
-        errors = [self._least_error, FLOAT64_ERROR * self.scale, float(np.finfo(float).tiny)]
+        errors = [self._least_error, FLOAT64_ERROR * self.scale, sys.float_info.min]
         if self._most_bits >= LONG_IN_BITS:
             errors.append(self._binary_step)  # A tiny answer computed as 1 - x is on a coarse grid.
             if self._most_bits <= 24:

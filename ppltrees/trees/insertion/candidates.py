@@ -17,6 +17,7 @@ from ppltrees.trees.insertion.partial import Partial
 NO_NODE = -1
 LOG_PRIOR_FOR_EACH_PARENT = -1.0
 PRIOR_WIDTH = 3.0
+MOST_PENALTY = 1e3
 
 
 class Evidence(NamedTuple):
@@ -93,11 +94,12 @@ def weigh(candidates: Ints, evidence: Evidence) -> Verdicts:
         width = PRIOR_WIDTH * evidence.scale / peak
         weight, doubt, noise = LOG_PRIOR_FOR_EACH_PARENT * math.log2(size) - penalty, 0.0, 0.0
         for row in range(len(work.errors)):
-            weight -= math.log(work.errors[row] / evidence.error)
+            if work.errors[row] != work.shared_errors[row]:
+                weight -= math.log(work.errors[row] / work.shared_errors[row])
             noise = max(noise, work.errors[row])
         for entry in range(size):
-            weight -= math.log(work.triangle[entry, entry] * width)
-            weight -= math.log1p((PRIOR_WIDTH**2 * work.table[entry] / width) ** 2)
+            unlikeliness = 1 + (PRIOR_WIDTH**2 * work.table[entry] / width) ** 2
+            weight -= math.log(work.triangle[entry, entry] * width * unlikeliness)
             if misfit <= evidence.surprise:
                 for other in range(size):
                     work.features[other] = other == entry
@@ -211,13 +213,13 @@ def _fit_with_errors(candidates: Ints, index: int, evidence: Evidence, work: _Wo
     features, table, errors = work.features, work.table, work.errors
     for row in range(len(errors)):
         errors[row] = work.shared_errors[row]
-    size, worst, penalty = 0, 0.0, 0.0
+    size, worst, penalty = 0, 0.0, 1.0
     for attempt in range(2):
         size = _fit(candidates, index, evidence, 0, work)
-        worst, penalty, rough = 0.0, 0.0, False
+        worst, penalty, rough = 0.0, 1.0, False
         for row in range(len(errors)):
             residual = _residual(candidates, index, values, effects, changes, 0, row, features, table) / errors[row]
-            worst, penalty = max(worst, abs(residual)), penalty + 2.5 * math.log1p(residual**2 / 4)
+            worst, penalty = max(worst, abs(residual)), penalty * min(1 + residual**2 / 4, MOST_PENALTY)
             rough |= abs(residual) > 1e5
         if attempt or rough or worst <= 1 or len(changes) == 1:
             break
@@ -227,7 +229,7 @@ def _fit_with_errors(candidates: Ints, index: int, evidence: Evidence, work: _Wo
                 other = _residual(candidates, index, values, effects, changes, copy, row, features, table)
                 spread += ((other - first) / evidence.error) ** 2 / (len(changes) - 1)
             errors[row] = max(errors[row], evidence.error * math.sqrt(spread))
-    return size, worst, penalty
+    return size, worst, 2.5 * math.log(penalty)
 
 
 @compiled
@@ -251,10 +253,10 @@ def _residual(
 @compiled
 def _uncertainty(work: _Workspace, size: int) -> float:
     """The posterior deviation of the table times `work.features`, which it overwrites."""
-    triangle, features, length = work.triangle, work.features, 0.0
+    triangle, features, squares = work.triangle, work.features, 0.0
     for entry in range(size):
         for earlier in range(entry):
             features[entry] -= triangle[earlier, entry] * features[earlier]
         features[entry] /= triangle[entry, entry]
-        length = math.hypot(length, features[entry])
-    return length
+        squares += features[entry] ** 2
+    return math.sqrt(squares)

@@ -21,6 +21,7 @@ from ppltrees.trees.insertion.candidates import (
     weigh,
 )
 from ppltrees.trees.insertion.partial import Partial, columns, noisy_answers, passes, precision_goal, surprise
+from ppltrees.trees.insertion.refit import beyond_range
 from ppltrees.trees.oracle import Oracle
 
 SHORTLIST = 12
@@ -186,7 +187,8 @@ def insert(partial: Partial, new: int, candidate: Ints, evidence: Evidence, simp
     node = gate = draft.add([*frontier, new], table)
     child = partial.children[candidate[0]]
     draft.rewire(nodes[child], top, gate)
-    while node != draft.root and normalize_gate(draft, node, nodes[child]):
+    while node != draft.root and beyond_range(draft.tables[node][0]).any():
+        normalize_gate(draft, node, nodes[child])
         node, child = nodes[child], partial.children[child]
     if simplify and len(frontier) > 1:
         table = draft.tables[gate]

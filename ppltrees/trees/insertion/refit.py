@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
-from ppltrees.base.arrays import Bits, Floats
+from ppltrees.base.arrays import Bits, Bools, Floats, Ints
 from ppltrees.scm.draft import Draft
 from ppltrees.scm.normal_form import normalize_gate
 from ppltrees.scm.propagation import FlatTree, backward, forward, table_gradient, target_probability
@@ -14,6 +14,7 @@ from ppltrees.trees.oracle import Oracle
 
 ROWS_AT_ONCE = 512
 DAMPING = 1e-13
+OVERSHOOT = 1e-4
 
 
 def refitted(partial: Partial, oracle: Oracle) -> tuple[Partial, bool]:
@@ -59,17 +60,15 @@ def gauss_newton(draft: Draft, rows: Bits, answers: Floats, damping: float, enou
     fitted = draft.copy()
     fitted.set_tables(layout, copies)
     children = fitted.children()
-    for gate in _beyond_range(flat._replace(tables=copies[0]), layout.nodes):
-        while (
-            gate != fitted.root
-            and gate in fitted.parents[children[gate]]
-            and normalize_gate(fitted, gate, children[gate])
-        ):
+    stray = np.logical_or.reduceat(beyond_range(copies[0]), flat.table_start[:-1])[:-1]
+    for gate in (layout.nodes[flat.inputs + each] for each in np.flatnonzero(stray)):
+        while gate != fitted.root and beyond_range(fitted.tables[gate][0]).any():
+            normalize_gate(fitted, gate, children[gate])
             gate = children[gate]
     return fitted, float(np.abs(left[0]).max())
 
 
-def _free_entries(flat: FlatTree) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
+def _free_entries(flat: FlatTree) -> Ints:
     """All but each latent table's lowest and highest entries, which the normal form pins at 0 and 1."""
     gate = np.repeat(np.arange(len(flat.table_start) - 1), np.diff(flat.table_start))
     ranked = np.lexsort((flat.tables, gate))
@@ -78,6 +77,6 @@ def _free_entries(flat: FlatTree) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
     return np.flatnonzero(free)
 
 
-def _beyond_range(flat: FlatTree, nodes: list[int]) -> list[int]:
-    overshoot = np.maximum.reduceat(np.abs(flat.tables - 0.5), flat.table_start[:-1])[:-1] - 0.5
-    return [nodes[flat.inputs + gate] for gate in np.flatnonzero(overshoot > 1e-4)]
+def beyond_range(entries: Floats) -> Bools:
+    """The entries so far outside 0 to 1 that their gate has to be normalised again."""
+    return np.abs(entries - 0.5) > 0.5 + OVERSHOOT
