@@ -8,6 +8,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -83,7 +84,14 @@ def all_marginals(network: Network, tables: Mapping[str, Floats]) -> dict[str, F
 
 def elimination_cliques(factors: Sequence[Factor], last: str | None = None) -> list[tuple[tuple[str, ...], int]]:
     """Each step's variables, in order of elimination, with its number of cells. Greedy by fewest added edges."""
-    sizes = {name: size for scope, cells in factors for name, size in zip(scope, cells.shape[1:], strict=True)}
+    return _cliques(tuple((scope, cells.shape[1:]) for scope, cells in factors), last)
+
+
+@lru_cache(maxsize=16)
+def _cliques(
+    factors: tuple[tuple[tuple[str, ...], tuple[int, ...]], ...], last: str | None
+) -> list[tuple[tuple[str, ...], int]]:
+    sizes = {name: size for scope, shape in factors for name, size in zip(scope, shape, strict=True)}
     linked: dict[str, set[str]] = {name: set() for name in sizes}
     for scope, _ in factors:
         for name in scope:
