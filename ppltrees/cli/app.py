@@ -1,5 +1,6 @@
 """The `ppltrees` command: its subcommands, and how a failure becomes one line and an exit status."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ for command, module in COMMANDS.items():
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(args=arguments, prog_name="ppltrees")
     except InputError as error:
