@@ -3,6 +3,8 @@
 python -m inference.noisy_scale
 """
 
+import sys
+
 import numpy as np
 
 import ppltrees as pt
@@ -30,6 +32,7 @@ def main() -> None:
                 "adequate": adequate,
             }
         )
+        print(rows[-1], file=sys.stderr, flush=True)
     print_table(f"64 inputs; guessing the overall rate has an RMSE of {truth.std():.3f}", rows)
 
 

@@ -4,25 +4,16 @@
 changes P(outcome) linearly, to `rates + step * effect * shape`, so no move needs a pass over the whole tree.
 """
 
-from typing import cast
-
-import numba
 import numpy as np
 
-from ppltrees.base.arrays import Floats, Function
+from ppltrees.base.arrays import Floats, compiled_summing
 
 SMALLEST_CHANCE = 1e-14
 _ROOT_HALF_BITS = int(np.float64(np.sqrt(0.5)).view(np.int64))
 _LOG_TWO = float(np.log(2))
 
 
-def summing(function: Function) -> Function:
-    """Like `compiled`, and free to add in any order."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return cast(Function, numba.njit(**options)(function))  # type: ignore[call-overload, unused-ignore]
-
-
-@summing
+@compiled_summing
 def log_likelihood(cells: Floats, rates: Floats, effect: Floats, shape: Floats, step: float) -> float:
     outcomes, counts, total = cells[0], cells[1], 0.0
     for cell in range(len(rates)):
@@ -40,7 +31,7 @@ def log_likelihood(cells: Floats, rates: Floats, effect: Floats, shape: Floats, 
     return total
 
 
-@summing
+@compiled_summing
 def slope_and_curvature(
     cells: Floats, rates: Floats, effect: Floats, shape: Floats, step: float
 ) -> tuple[float, float]:
@@ -54,7 +45,7 @@ def slope_and_curvature(
     return slope, curvature
 
 
-@summing
+@compiled_summing
 def mean_over_trials(cells: Floats, values: Floats) -> float:
     counts, total, trials = cells[1], 0.0, 0.0
     for cell in range(len(values)):
@@ -63,7 +54,7 @@ def mean_over_trials(cells: Floats, values: Floats) -> float:
     return total / trials
 
 
-@summing
+@compiled_summing
 def working_residuals(cells: Floats, rates: Floats, newcomer: Floats, centre: float, out: Floats) -> None:
     """Weights (row 0) and weighted residuals (row 1) of least squares on `newcomer - centre` times anything."""
     outcomes, counts, weights, residuals = cells[0], cells[1], out[0], out[1]
@@ -76,7 +67,7 @@ def working_residuals(cells: Floats, rates: Floats, newcomer: Floats, centre: fl
         residuals[cell] = weight * (outcomes[cell] - rates[cell])
 
 
-@summing
+@compiled_summing
 def normal_equations(working: Floats, basis: Floats, size: int, out: Floats) -> None:
     """The lower triangle of the Gram matrix of `basis[:size]`, with the right-hand side in row `size`."""
     for row in range(size + 1):
@@ -92,7 +83,7 @@ def normal_equations(working: Floats, basis: Floats, size: int, out: Floats) -> 
             out[row, column] = total
 
 
-@summing
+@compiled_summing
 def paired_equations(working: Floats, effect: Floats, node: Floats, out: Floats) -> None:
     """`normal_equations` for the basis `effect * (1 - node)`, `effect * node`, in one pass."""
     weights, residuals = working[0], working[1]
