@@ -8,7 +8,8 @@ import pandas as pd
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import LimitError, unknown_name
+from ppltrees.base.errors import LimitError
+from ppltrees.base.names import NameFinder
 from ppltrees.base.seeds import Seed, child_seed
 from ppltrees.comparison.structure import Edge, check_same_names, edge_differences, separation_agreement
 from ppltrees.scm.interventional import SAMPLED_ROWS, exact_marginals, sampled_marginals
@@ -96,16 +97,11 @@ def compare_networks(learned: object, truth: Network | list[Edge], seed: Seed) -
 
 def state_positions(learned: Variable, true: Variable) -> list[int]:
     """Where each learned state stands among the true ones. A table read from a file may spell them as text."""
-    spellings = [str(state).casefold() for state in true.states]
-    positions = []
-    for state in learned.states:
-        if state in true.states:
-            positions.append(true.states.index(state))
-        elif spellings.count(str(state).casefold()) == 1:
-            positions.append(spellings.index(str(state).casefold()))
-        else:
-            raise unknown_name("state", state, true.states, f"of the learned {learned.name!r}")
-    return positions
+    finder, where = NameFinder(map(str, true.states)), f"of the learned {learned.name!r}"
+    return [
+        true.states.index(state) if state in true.states else finder.names.index(finder.find(state, "state", where))
+        for state in learned.states
+    ]
 
 
 def _outcome_distances(model: Network, truth: Network, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, bool]:

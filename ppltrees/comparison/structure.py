@@ -8,6 +8,7 @@ import networkx as nx
 import pandas as pd
 
 from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.names import NameFinder
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.network import Network
 
@@ -28,15 +29,11 @@ def read_edges(truth: Any, learned: Network) -> list[Edge]:
         rows = _frame_edges(truth, learned)
     else:
         rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)
-    by_spelling: dict[str, list[str]] = {}
-    for name in learned.names:
-        by_spelling.setdefault(name.casefold(), []).append(name)
-    edges = []
+    finder, edges = NameFinder(learned.names), []
     for number, row in enumerate(rows, 1):
         if isinstance(row, str) or not isinstance(row, Sized) or len(row) != 2 or pd.isna(list(row)).any():
             raise InputError(f"edge {number} is not a pair of a cause and an effect: {row!r}")
-        spellings = [by_spelling.get(str(name).casefold(), []) for name in row]
-        cause, effect = (each[0] if len(each) == 1 else str(name) for name, each in zip(row, spellings, strict=True))
+        cause, effect = (finder.get(name) or str(name) for name in row)
         edges.append((cause, effect))
     return list(dict.fromkeys(edges))
 
@@ -47,12 +44,11 @@ def _frame_edges(frame: pd.DataFrame, learned: Network) -> list[Any]:
         for names in (CAUSE_COLUMNS, EFFECT_COLUMNS)
     )
     if len(causes) == len(effects) == 1:
-        return list(frame[causes + effects].itertuples(index=False))
+        return list(frame[causes + effects].itertuples(index=False, name=None))
     if frame.shape[1] != 2:
         raise InputError("an edge list needs two columns, or columns called from and to")
-    known = {name.casefold() for name in learned.names}
-    headless = all(str(column).casefold() in known for column in frame.columns)
-    return [*([tuple(frame.columns)] if headless else []), *frame.itertuples(index=False)]
+    headless = all(map(NameFinder(learned.names).get, frame.columns))
+    return [*([tuple(frame.columns)] if headless else []), *frame.itertuples(index=False, name=None)]
 
 
 def check_same_names(kind: str, learned: Iterable[str], true: Iterable[str]) -> None:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ppltrees.base.arguments import distinct_names
-from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.errors import InputError
+from ppltrees.base.names import NameFinder
 from ppltrees.base.quiet import quietly
 from ppltrees.formats.exchange import assemble, written
 from ppltrees.scm.network import Network
@@ -32,8 +33,9 @@ def read_bif(text: str) -> Network:
         for name, each in states.items()
     ]
     parents: dict[str, list[str]] = {}
+    names = NameFinder(states)
     for header, body in ((header, body) for keyword, header, body in blocks if keyword == "probability"):
-        name, *causes = _family(header, states)
+        name, *causes = _family(header, names)
         if parents.setdefault(name, causes) is not causes:
             raise InputError(f"{name!r} has two tables")
         given = f" | {', '.join(alias[cause] for cause in causes)}" if causes else ""
@@ -84,18 +86,10 @@ def _states(name: str, body: str) -> list[str]:
     return states
 
 
-def _known(kind: str, word: str, choices: list[str] | dict[str, list[str]], where: str) -> str:
-    """`word` as it was declared, which may be in another letter case."""
-    matches = [word] if word in choices else [each for each in choices if each.casefold() == word.casefold()]
-    if len(matches) != 1:
-        raise unknown_name(kind, word, choices, where)
-    return matches[0]
-
-
-def _family(header: str, states: dict[str, list[str]]) -> list[str]:
+def _family(header: str, names: NameFinder) -> list[str]:
     inside = header.strip().removeprefix("(").removesuffix(")").replace("|", ",")
-    words = [_unquoted(inside)] if _unquoted(inside) in states else _words(inside) or [""]
-    return [_known("variable", word, states, "in a table's heading") for word in words]
+    words = [_unquoted(inside)] if names.get(_unquoted(inside)) else _words(inside) or [""]
+    return names.find_all(words, "variable", "in a table's heading")
 
 
 def _rows(name: str, parents: list[str], body: str, states: dict[str, list[str]]) -> str:
@@ -103,6 +97,7 @@ def _rows(name: str, parents: list[str], body: str, states: dict[str, list[str]]
     shape = [len(states[each]) for each in (*parents, name)]
     check_table_size(name, shape)
     rows: dict[str, str] = {}
+    finders = {each: NameFinder(states[each]) for each in parents}
     for statement in filter(None, map(str.strip, body.split(";"))):
         if statement.lower().startswith("property"):
             continue
@@ -116,7 +111,7 @@ def _rows(name: str, parents: list[str], body: str, states: dict[str, list[str]]
                 raise InputError(f"row ({row[1]}) of {name!r} needs a state for each of its {len(parents)} parents")
             spelled = zip(parents, words, strict=True)
             label = str(
-                [states[each].index(_known("state", word, states[each], f"of {each!r}")) for each, word in spelled]
+                [states[each].index(finders[each].find(word, "state", f"of {each!r}")) for each, word in spelled]
             )
         if len(numbers) != size or label in rows:
             raise InputError(f"{statement[:40]!r} in the table of {name!r} must appear once, with {size} numbers")

@@ -95,7 +95,7 @@ def episodes(
             for child in range(size)
         }
         mechanisms = torch.from_numpy(weights[block]).float(), torch.from_numpy(biases[block]).float()
-        with isolated(random):
+        with isolated(random, torch_only=True):
             drawn = intervened(signed_sum_model, forced)(*mechanisms, sharpness, steps)
         for child, value in enumerate(drawn.values()):
             values[block, :, child] = value.numpy()

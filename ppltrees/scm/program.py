@@ -40,12 +40,18 @@ class TableRows(Categorical):
 
 
 @contextmanager
-def isolated(seed: Seed) -> Iterator[None]:
-    """Run Pyro code under `seed`, hidden from the caller's handlers, and restore the caller's generators."""
+def isolated(seed: Seed, torch_only: bool = False) -> Iterator[None]:
+    """Run Pyro code under `seed`, hidden from the caller's handlers, and restore the caller's generators.
+
+    A user's code may draw from any global generator. Ours is `torch_only`, which is far quicker to seed.
+    """
     # Pyro reseeds the GPUs' generators too, but restores only the processor's.
-    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with _stack_lock, torch.random.fork_rng(gpus), poutine.block(), poutine.seed(rng_seed=child_seed(seed)):
-        yield
+    gpus = range(torch.cuda.device_count() if not torch_only and torch.cuda.is_initialized() else 0)
+    number = child_seed(seed)
+    with _stack_lock, torch.random.fork_rng(gpus), poutine.block():
+        torch.default_generator.manual_seed(number)
+        with nullcontext() if torch_only else poutine.seed(rng_seed=number):
+            yield
 
 
 def forcible(name: str, mechanism: dist.TorchDistribution) -> torch.Tensor:
@@ -113,7 +119,7 @@ def sample_network(network: Network, rows: int, forced: Mapping[str, Ints], seed
             name: torch.tensor(states[block] if states.ndim else states, dtype=torch.long)
             for name, states in forced.items()
         }
-        with isolated(random):
+        with isolated(random, torch_only=True):
             values = intervened(network_model, regimes)(network, block.stop - start, forcible)
         for name, value in values.items():
             drawn[name][block] = value.numpy()

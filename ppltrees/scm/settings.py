@@ -8,6 +8,7 @@ import pandas as pd
 
 from ppltrees.base.arrays import Bits
 from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.names import NameFinder
 
 Settings = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -43,18 +44,22 @@ def on_off(column: "pd.Series[Any]") -> Bits:
 
 
 def settings_matrix(settings: Settings, inputs: Sequence[str]) -> Bits:
-    """(rows, inputs), matched by name. Other columns are ignored."""
+    """(rows, inputs), matched by name in any letter case. Other columns are ignored."""
     if isinstance(settings, dict):  # One setting at a time is a hot path, and a frame is slow to build.
         row = list(map(settings.get, inputs))
         if set(map(type, row)) <= {int, bool} and set(row) <= {0, 1}:
             return np.array([row], dtype=np.uint8)
     frame = as_frame(settings)
+    # A column that is exactly one input cannot also stand for another in a different letter case.
+    present, wanted = set(frame.columns), set(inputs)
+    spare = NameFinder(each for each in frame.columns if isinstance(each, str) and each not in wanted)
     for name in inputs:
-        if name not in frame.columns:
+        if name not in present and spare.get(name) is None:
             raise unknown_name("column", name, frame.columns, "in the settings, which need every input")
-    chosen = frame[list(inputs)]
+    columns = [name if name in present else spare.find(name) for name in inputs]
+    chosen = frame[list(dict.fromkeys(columns))]
     if chosen.shape[1] != len(inputs):
-        raise InputError(f"column {chosen.columns[chosen.columns.duplicated()][0]!r} appears twice")
+        raise InputError("each input needs one column of its own, but two columns or two inputs share a name")
     matrix = np.empty((len(inputs), len(frame)), dtype=np.uint8)
     for position, (_, column) in enumerate(chosen.items()):
         matrix[position] = on_off(column)

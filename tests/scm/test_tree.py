@@ -93,7 +93,7 @@ def test_steered_rows_expose_their_node_in_the_wished_state(seed, deterministic)
 
 def test_predict_matches_by_name_and_reads_words():
     tree = pt.CausalTree([pt.binary("y", ["a", "b"], [0.1, 0.2, 0.3, 0.4])])
-    assert tree.predict(pd.DataFrame({"note": "x", "b": ["OFF", " yes"], "a": [True, False]})).tolist() == [0.3, 0.2]
+    assert tree.predict(pd.DataFrame({"note": "x", "B": ["OFF", " yes"], "a": [True, False]})).tolist() == [0.3, 0.2]
     with pytest.raises(pt.InputError, match="row 2 of column 'a' is blank"):
         tree.predict(pd.DataFrame({"a": [1, None], "b": [0, 0]}))
     with pytest.raises(pt.InputError, match="'b'"):

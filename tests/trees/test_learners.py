@@ -164,7 +164,7 @@ def test_theorem_3s_sample_size():
         ({"faithfulness": 0.1}, "buildtree"),
         ({"inputs": ["a", "a"]}, "twice"),
         ({"inputs": [f"x{each}" for each in range(3000)]}, "limit of 2,048"),
-        ({"examples": pd.DataFrame({"a": [0], "B": [1]})}, "did you mean 'B'"),
+        ({"examples": pd.DataFrame({"a": [0], "bb": [1]})}, "did you mean 'bb'"),
         ({"structure": ["a", "bb"]}, "did you mean 'b'"),
     ],
 )
