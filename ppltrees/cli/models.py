@@ -37,9 +37,16 @@ def query(
     table = answer.rename("probability").to_frame()
     if averaged:
         table = table.join(loaded.interval(variable, do=forced, given=evidence, prob=0.9))
+    elif hasattr(loaded, "adequate") and variable == loaded.tree.target and not evidence:
+        averaged = set(forced) == set(loaded.tree.inputs)
+        if averaged:
+            on, (lower, upper) = loaded.predict(forced)[0], loaded.interval(forced, prob=0.9).iloc[0]
+            table[["probability", "lower", "upper"]] = [[1 - on, 1 - upper, 1 - lower], [on, lower, upper]]
     table = table.rename_axis("state").reset_index()
     facts = {name: pairs for name, pairs in (("do", forced), ("given", evidence)) if pairs}
-    notes = ["Averaged over graphs and tables, with 90% credible intervals."] if averaged else []
+    notes = ["Averaged over structures and tables, with 90% credible intervals."] if averaged else []
+    if hasattr(loaded, "adequate") and not averaged:
+        notes = ["From the single best tree. For the outcome with an interval, set every input with --do."]
     show_description(Description(f"Distribution of {variable}", facts, "", {"distribution": table}, notes), as_json)
 
 
@@ -50,6 +57,7 @@ def sample(
     intervened: Annotated[
         float | None, typer.Option(help="Set one random variable in this share of rows, and add a target column.")
     ] = None,
+    column: Annotated[str, typer.Option(help="The name of that target column.")] = "target",
     rate: Rates = None,
     seed: SeedOption = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a .csv or .tsv file.")] = None,
@@ -68,7 +76,7 @@ def sample(
     if intervened is None:
         frame = network.sample(rows, do=assignments("--do", do), seed=seed)
     else:
-        frame = network.experiment(rows, intervened, seed)
+        frame = network.experiment(rows, intervened, seed, column=column)
     if output is not None:
         write_table(frame, output)
     else:
@@ -100,6 +108,7 @@ def show(
     picture: Picture = None,
     kind: Annotated[str | None, typer.Option(help="Which picture: tree, inputs, progress, graph or matrix.")] = None,
     output: Output = None,
+    rate: Rates = None,
     as_json: AsJson = False,
 ) -> None:
     """Describe a model, draw it, or convert it to .json, .bif, .xmlbif or .dot."""
@@ -111,7 +120,7 @@ def show(
     if kind is not None and picture is None:
         raise InputError("--kind chooses a picture, so it needs --picture")
     check_destinations(output, picture)
-    loaded = load(model)
+    loaded = load(model) if rate is None else _network(load(model), rate)
     if picture is not None:
         plot(loaded, picture, kind=kind)
     deliver(loaded, as_json, output)

@@ -20,7 +20,8 @@ MOST_SEPARATION_QUERIES = 400
 
 
 def is_edge_list(truth: object) -> bool:
-    return isinstance(truth, pd.DataFrame | nx.DiGraph | Iterable) and not isinstance(truth, str)
+    """A pgmpy network is a DiGraph too, but if it has tables it is a whole model."""
+    return isinstance(truth, Iterable) and not isinstance(truth, str) and not getattr(truth, "cpds", None)
 
 
 def read_edges(truth: Any, learned: Network) -> list[Edge]:

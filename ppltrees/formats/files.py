@@ -97,7 +97,9 @@ def _json_text(model: object) -> str:
     for kind, (name, _) in DOCUMENTS.items():
         if name in ancestry:
             return f"{_document_type(kind).of(model).model_dump_json()}\n"
-    raise InputError(f"cannot save a {type(model).__name__}: save takes a model or a learner's result, then a path")
+    raise InputError(
+        f"cannot save a {type(model).__name__}: save takes a result or a model (see Network.from_pgmpy), then a path"
+    )
 
 
 def _read_json(text: str) -> Any:

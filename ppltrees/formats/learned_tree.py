@@ -22,6 +22,7 @@ class LearnedTreeDocument(Document):
     kind: Literal["learned-tree"] = "learned-tree"
     tree: NetworkRecord
     method: str
+    structure_given: bool
     queries: int
     verified: bool
     epsilon: float

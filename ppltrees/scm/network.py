@@ -47,12 +47,14 @@ class Network(Described):
         self.causal_order: tuple[str, ...] = order
 
     @staticmethod
-    def of(result: object) -> Network:
-        """A model itself, or the single best model in a learner's result."""
+    def of(result: object, wanted: str = "a model or a learner's result") -> Network:
+        """A model itself, a pgmpy model converted, or the single best model in a learner's result."""
+        if hasattr(result, "get_cpds"):
+            return Network.from_pgmpy(result)
         for model in (result, getattr(result, "tree", None), getattr(result, "network", None)):
             if isinstance(model, Network):
                 return model
-        raise InputError(f"expected a model or a learner's result, not a {type(result).__name__}")
+        raise InputError(f"expected {wanted}, not a {type(result).__name__}")
 
     @classmethod
     def from_pgmpy(cls, model: Any) -> Network:
@@ -148,7 +150,7 @@ class Network(Described):
 
         self._check_rows(n)
         if column in self.observed:
-            raise InputError(f"a variable is called {column!r}; pass another column= for the rows' targets")
+            raise InputError(f"a variable is called {column!r}; name another column (--column) for the rows' targets")
         names = self.observed if targets is None else distinct_names("target", targets)
         if not names:
             raise InputError("an experiment needs one or more targets")

@@ -1,5 +1,6 @@
 """Tabulating a user's Pyro model by running it under interventions."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Forcing(Messenger):
         if site_is_subsample(msg) or msg["infer"].get("_deterministic"):
             return
         if not getattr(mechanism, "has_enumerate_support", False) or mechanism.event_shape:
-            raise InputError(f"site {name!r} draws from {type(mechanism).__name__}, which is not finite and discrete")
+            raise InputError(f"site {name!r} is a {type(mechanism).__name__}, not one finite and discrete value")
         if math.prod(mechanism.batch_shape) != 1 or name in self.sites:
             raise InputError(f"site {name!r} draws several values; call the model for a single row")
         if msg["is_observed"]:
@@ -85,6 +86,10 @@ def variables_from_pyro(model: Callable[..., object], *args: object, **kwargs: o
 
     Up to 4,096 joint states every one is tried. Beyond, the search covers each table found and 512 random settings.
     """
+    try:
+        inspect.signature(model).bind(*args, **kwargs)
+    except TypeError as error:
+        raise InputError(f"from_pyro takes a Pyro function, then its arguments: {error}") from error
     with isolated(0):
         prober = Prober(partial(model, *args, **kwargs))
         if not prober.sites:

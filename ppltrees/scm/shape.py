@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 
 from ppltrees.base.arguments import distinct_names
+from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError
 from ppltrees.scm.network import Network
 from ppltrees.scm.tree import CausalTree
@@ -15,8 +16,8 @@ from ppltrees.scm.variable import binary, check_table_size
 
 def tree_of_shape(structure: object) -> CausalTree:
     """A tree with placeholder tables, from a model, a DiGraph, or nested lists of input names."""
-    if isinstance(structure, Network):
-        edges = structure.edges
+    if isinstance(structure, Described):
+        edges = Network.of(structure).edges
     elif isinstance(structure, nx.DiGraph):
         edges = [(str(cause), str(effect)) for cause, effect in structure.edges]
     else:
@@ -34,7 +35,7 @@ def _nested_edges(structure: object) -> list[tuple[str, str]]:
     pending = [(structure, "\0gate 0")]
     for operands, gate in pending:
         if isinstance(operands, str) or not isinstance(operands, Sequence) or not operands:
-            raise InputError(f"a structure is a tree, a DiGraph, or nested lists of input names, not {operands!r}")
+            raise InputError(f"a structure is a tree, a DiGraph, or nested lists of input names, not {operands!r:.60}")
         for operand in operands:
             if isinstance(operand, str):
                 inputs.append(operand)

@@ -10,6 +10,7 @@ from ppltrees.scm.propagation import FlatTree, target_probability
 from ppltrees.trees.oracle import Oracle
 
 FIRST_SHARE_OF_DELTA = 0.9
+FEWEST_FRESH = 16
 
 
 def mixed_density(rows: int, inputs: int, random: np.random.Generator) -> Bits:
@@ -59,9 +60,11 @@ class Checks:
         return None
 
     def fresh_answers(self) -> list[int]:
-        """The numbers of as many unused examples as the budget allows, on which to measure a tree's error."""
-        rows = self._draw(self.wanted) if self._unused is None else self._unused
-        return [self._oracle.number(row) for row in rows if len(self._oracle) < self._oracle.budget]
+        """The numbers of new examples on which to measure a tree's error, or none if too few are to be had."""
+        rows, known = self._draw(self.wanted) if self._unused is None else self._unused, len(self._oracle)
+        numbers = [self._oracle.number(row) for row in rows if len(self._oracle) < self._oracle.budget]
+        fresh = sorted({number for number in numbers if number >= known})
+        return fresh if len(fresh) >= max(FEWEST_FRESH, len(numbers) / 2) else []
 
     def _draw(self, rows: int) -> Bits:
         return self._random.integers(2, size=(rows, len(self._oracle.inputs)), dtype=np.uint8)

@@ -85,7 +85,7 @@ def learn_tree(
     if checks.drawn and checks.wanted > min(MAX_QUERIES, MAX_ANSWERED_CELLS // count):
         raise LimitError(f"epsilon={epsilon:g} calls for {checks.wanted:,} checks, past the limit on experiments")
     try:
-        return learn_and_verify(learner, black_box, checks, counterexamples, name, method)
+        return learn_and_verify(learner, black_box, checks, counterexamples, name, method, shape is not None)
     except (OracleError, KeyboardInterrupt) as stop:
         stop.answers = black_box.frame(name)  # type: ignore[union-attr]
         raise
@@ -100,6 +100,7 @@ def _open_oracle(
     answers: Settings | None,
 ) -> tuple[Oracle, str]:
     """The counted oracle, and the name of its target."""
+    oracle = oracle if callable(oracle) else Network.of(oracle, "a function or a model")
     if inputs is None and not isinstance(oracle, CausalTree):
         raise InputError("name the inputs: only a tree knows its own")
     if isinstance(inputs, set | frozenset):
@@ -112,8 +113,6 @@ def _open_oracle(
     budget = min(MAX_QUERIES, MAX_ANSWERED_CELLS // len(names))
     if max_queries is not None:
         budget = min(budget, whole_number("max_queries", max_queries, 1))
-    if not isinstance(oracle, Network) and not callable(oracle):
-        raise InputError(f"the oracle must be a function or a model, not a {type(oracle).__name__}")
     box = model_box(oracle, names, target) if isinstance(oracle, Network) else oracle
     opened = Oracle(box, names, budget, Precision(None if precision is None else fraction("precision", precision)))
     if answers is not None:
@@ -121,7 +120,7 @@ def _open_oracle(
         outcomes = pd.to_numeric(frame.iloc[:, -1], errors="coerce")
         if frame.columns[-1] in names or not outcomes.between(0, 1).fillna(False).all():
             raise InputError("the last column of answers must hold a probability in every row")
-        opened.remembered = dict(zip(map(opened.key, settings_matrix(frame, names)), map(float, outcomes), strict=True))
+        opened.remember(settings_matrix(frame, names), outcomes.to_numpy(float))
     target = target or (oracle.target if isinstance(oracle, CausalTree) else "target")
     while target in names:
         target += "_"

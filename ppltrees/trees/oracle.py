@@ -22,8 +22,8 @@ MOST_PGMPY_INPUTS = 32
 MOST_INPUTS_SHOWN = 40
 # Rounding may carry a true probability this far past 0 or 1, or from its own repeat.
 ARITHMETIC_SLACK = 1e-6
-# Experiments that are run again before a box is declared not to be a tree.
-REPEATS = 12
+# Experiments that are run again when a box may be random, and when answers come from an earlier run.
+REPEATS, RECHECKED = 12, 4
 
 
 class OutOfQueries(Exception):
@@ -36,7 +36,7 @@ class Oracle:
     def __init__(self, box: Box, inputs: Sequence[str], budget: int, precision: Precision) -> None:
         self.inputs, self.budget, self.precision = tuple(inputs), budget, precision
         self.remembered: dict[bytes, float] = {}
-        self._box = box
+        self._box, self._gave_a_fraction = box, False
         self._numbers: dict[bytes, int] = {}
         self._words = np.empty((64, -(-len(inputs) // 64)), dtype=np.uint64)
         self._answers = np.empty(64)
@@ -71,8 +71,9 @@ class Oracle:
             self._words[count], self._answers[count] = np.frombuffer(key, dtype=np.uint64), answer
             self.precision.see(answer)
             self._numbers[key] = count
-            if not count and key not in self.remembered:
-                self.repeat([0])
+            if 0 < answer < 1 and not self._gave_a_fraction:
+                self._gave_a_fraction = True
+                self.repeat([] if key in self.remembered else [count])
         return self._numbers[key]
 
     def ask(self, setting: Bits) -> float:
@@ -95,6 +96,25 @@ class Oracle:
                     "learn_tree needs exact probabilities; for random outcomes use explore"
                 )
             self.precision.allow(abs(second - first))
+
+    def repeat_if_all_or_nothing(self) -> None:
+        """Answers of only 0 and 1 may be a flaky box's draws. Repeat both kinds, those with most inputs on first."""
+        if not self._gave_a_fraction:
+            fullest = np.argsort(-self.settings().sum(axis=1, dtype=np.int64), kind="stable")
+            kinds = [each for each in (fullest[self.answers[fullest] == value] for value in (1, 0)) if len(each)]
+            turns = np.concatenate([np.resize(each, REPEATS // len(kinds)) for each in kinds])
+            self.repeat(turns[: self.budget - len(self)].tolist())
+
+    def remember(self, settings: Bits, answers: Floats) -> None:
+        """Take over the answers of an earlier run, if a few from lowest to highest show that the box is the same."""
+        ranks = np.unique(np.linspace(0, len(answers) - 1, min(len(answers), RECHECKED)).astype(int))
+        for row in np.argsort(answers, kind="stable")[ranks]:
+            if abs((now := self._run(settings[row])) - answers[row]) > ARITHMETIC_SLACK * answers.max():
+                raise InputError(
+                    f"the earlier answers are from another oracle: for {self._shown(settings[row])} "
+                    f"they have {answers[row]:.10g}, and it now gives {now:.10g}"
+                )
+        self.remembered = dict(zip(map(self.key, settings), answers.tolist(), strict=True))
 
     def frame(self, target: str) -> pd.DataFrame:
         """Every experiment paid for, in this run or an earlier one, with its answer in the last column."""

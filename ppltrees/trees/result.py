@@ -11,7 +11,6 @@ from ppltrees.scm.settings import Settings
 from ppltrees.scm.tree import CausalTree
 
 WEAK_CERTIFICATE = 0.2
-MOST_EFFECTS_SHOWN = 24
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class LearnedTree(Described):
 
     tree: CausalTree
     method: str
+    structure_given: bool
     queries: int
     verified: bool
     epsilon: float
@@ -88,14 +88,19 @@ class LearnedTree(Described):
         if self.out_of_queries:
             return ["Not verified: the experiments ran out (max_queries). This is the best tree so far."]
         if not self.verified:
-            return ["Not verified: no tree was found that fits every answer. The box may not be a tree of this degree."]
+            cause = (
+                "The given structure may be wrong" if self.structure_given else "It may not be a tree of this degree"
+            )
+            return [f"Not verified: no tree was found that fits every answer of the box. {cause}."]
         agreement = f"The tree agrees with all {self.queries:,} answers to within {self.tolerance:.1g}."
+        if len(self.idle_inputs) == len(self.tree.inputs) and self.answers.iloc[0, -1] in (0, 1):
+            agreement += " They were all the same; if the box fails only now and then, use explore."
         if self.epsilon == 0:
             return [f"{agreement} Every setting was tried."]
         if not self.checks:
             return [f"{agreement} No example was left over to check it, so nothing is certified."]
         certificate = (
-            f"It passed {self.checks:,} unseen examples: with confidence {100 * (1 - self.delta):g}%, "
+            f"It passed {self.checks:,} random checks: with confidence {100 * (1 - self.delta):g}%, "
             f"it is wrong on at most {100 * self.epsilon:.2g}% of {self.distribution}."
         )
         weak = ["So few examples certify little."] if self.epsilon > WEAK_CERTIFICATE else []

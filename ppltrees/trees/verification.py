@@ -40,6 +40,7 @@ def learn_and_verify(
     teacher: Teacher | None,
     target: str,
     method: str,
+    structure_given: bool,
 ) -> LearnedTree:
     budget, settings = oracle.budget, 2 ** len(oracle.inputs)
     # A run that is cut short still has to measure its tree's error.
@@ -63,11 +64,14 @@ def learn_and_verify(
         fresh = checks.fresh_answers()
     errors = np.abs(target_probability(tree.flat, oracle.settings()) - oracle.answers)
     verified = passed and bool(errors.max() <= oracle.precision.tolerance)
-    if not verified and not out_of_queries:
+    if verified:
+        oracle.repeat_if_all_or_nothing()
+    elif not out_of_queries:
         oracle.repeat(np.argsort(-errors, kind="stable")[:REPEATS].tolist())
     return LearnedTree(
         tree=tree,
         method=method,
+        structure_given=structure_given,
         queries=len(oracle),
         verified=verified,
         epsilon=(0.0 if len(oracle) == settings else checks.certified) if verified else 1.0,

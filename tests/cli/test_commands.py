@@ -67,6 +67,15 @@ def test_learning_a_function_keeps_its_prints_out_of_the_result(cli, function):
     assert json.loads(done.out)["inputs_that_do_nothing"] == ["c"]
 
 
+def test_a_posterior_over_trees_is_queried_with_its_interval(cli, folder):
+    (folder / "trials.csv").write_text("a,b,failed,trials\n0,0,2,200\n0,1,3,200\n1,0,1,200\n1,1,120,200\n")
+    assert cli("fit-tree", "trials.csv", "-o", "post.json").status == 0
+    on = json.loads(cli("query", "post.json", "failed", "--do", "a=1", "--do", "b=1", "--json").out)["distribution"][1]
+    assert 0.5 < on["lower"] < on["probability"] < on["upper"] < 0.7
+    assert "single best tree" in cli("query", "post.json", "failed", "--rate", 0.5).out
+    assert cli("show", "post.json", "--rate", 0.5, "-o", "tree.bif").status == 0
+
+
 def test_examples_name_the_inputs(cli, folder):
     (folder / "examples.csv").write_text("a;b\non;off\nOFF;On\n")
     assert json.loads(cli("learn-tree", "boxes.py:gate", "--examples", "examples.csv", "--json").out)["verified"]
@@ -82,7 +91,7 @@ def test_ctrl_c_keeps_the_answers(cli, folder):
     assert (stopped.status, "--answers answers-1.csv" in stopped.err) == (130, True)
     assert len(pt.read_table("answers-1.csv")) == 3
     resumed = cli("learn-tree", "boxes.py:gate", "--inputs", "a,b,c", "--answers", "answers-1.csv")
-    assert (resumed.status, resumed.err.count("noise"), len(pt.read_table("answers-1.csv"))) == (0, 5, 8)
+    assert (resumed.status, resumed.err.count("noise"), len(pt.read_table("answers-1.csv"))) == (0, 5 + 3, 8)
 
 
 def test_sample_discover_and_compare_with_edges(cli, folder):

@@ -71,7 +71,7 @@ def shuffled_rival(truth):
 def test_interventional_distances_match_enumeration():
     truth = mixed_network(3, size=4)
     rival = shuffled_rival(truth)
-    result = pt.compare(rival, truth)
+    result = pt.compare(rival, truth.to_pgmpy())
     for row in result.outcomes.itertuples():
         real, found = (enumerated(net, row.outcome, {row.target: row.state}) for net in (truth, rival))
         assert row.total_variation == pytest.approx(np.abs(real - found[::-1]).sum() / 2)

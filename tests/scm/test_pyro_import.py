@@ -42,10 +42,11 @@ def test_a_wide_and_is_found_among_too_many_states_to_try():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda: pyro.sample("x", dist.Normal(0.0, 1.0)), "not finite and discrete"),
+        (lambda: pyro.sample("x", dist.Normal(0.0, 1.0)), "not one finite and discrete"),
         (lambda: pyro.sample("x", dist.Bernoulli(torch.ones(3) / 2)), "several values"),
         (lambda: pyro.sample("x", dist.Bernoulli(0.5)) and pyro.sample("y", dist.Bernoulli(0.5)), "change from run"),
         (lambda: pyro.sample("x", dist.Bernoulli(torch.rand(()))), "at random"),
+        (lambda rows: None, "then its arguments"),
         (lambda: None, "no sample sites"),
     ],
 )

@@ -1,5 +1,6 @@
 """The contract that both tree learners keep."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -43,6 +44,7 @@ def test_a_model_is_an_oracle(learn):
     words = [pt.categorical(name, ["yes", "no"], [], [0.5, 0.5]) for name in "ab"]
     net = pt.Network([*words, pt.binary("y", ["a", "b"], [0.9, 0.2, 0.1, 0.1]), pt.noisy_or("later", ["y", "a"])])
     assert learn(net, ["a", "b"], target="y").tree.predict({"a": 1, "b": 0}) == pytest.approx(0.2)
+    assert learn(net.to_pgmpy(), ["a", "b"], target="y").verified
     with pytest.raises(pt.InputError, match="target"):
         learn(net, ["a", "b"])
 
@@ -68,6 +70,7 @@ def test_a_multiplexer_is_not_verified(learn):
     assert abs(found.tree.predict(found.counterexample)[0] - multiplexer(found.counterexample)) > 0.01
     assert found.epsilon == 1
     assert 0 < found.error <= 0.6
+    assert "61 unseen" not in found.error_measured_on
 
 
 @pytest.mark.parametrize("inputs", [["a"], ["a", "b", "c"]])
@@ -92,6 +95,14 @@ def test_a_random_box_is_sent_to_explore(learn, seed):
             learn(box, SIX)
 
 
+def test_a_flaky_box_with_few_inputs_is_seldom_verified(learn):
+    verified = 0
+    for random in map(np.random.default_rng, range(20)):
+        with suppress(pt.OracleError):
+            verified += learn(lambda flags, r=random: r.random() < 0.5 * flags["a"] * flags["b"], list("abc")).verified
+    assert verified <= 2
+
+
 @pytest.mark.parametrize("stop", [ZeroDivisionError, KeyboardInterrupt])
 def test_a_stopped_run_resumes_without_paying_again(learn, stop):
     truth, calls = pt.random_tree(3, seed=3), count()
@@ -106,7 +117,9 @@ def test_a_stopped_run_resumes_without_paying_again(learn, stop):
         learn(failing, truth.inputs)
     found = learn(failing, truth.inputs, answers=stopped.value.answers)
     assert found.tree == learn(box, truth.inputs).tree
-    assert next(calls) == found.queries + 2
+    assert next(calls) == found.queries + 6, "one repeat, the call that failed and four answers checked again"
+    with pytest.raises(pt.InputError, match="from another oracle"):
+        learn(lambda flags: flags["x0"], truth.inputs, answers=found.answers)
 
 
 @pytest.mark.parametrize("budget", [1, 10, 40])
