@@ -18,17 +18,18 @@ from inference.harness import data_folder, print_table, timed
 
 ROWS = 5000
 SEEDS = range(5)
+MISSING_SEEDS = range(1)
 SMALLER = ["asia", "sachs", "child", "insurance", "alarm"]
 PEERS = {"MIIC": miic, "hill climb": hill_climb, "aware climb": lambda rows: hill_climb(rows, aware=True)}
 ENCO_SHD = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
 
 
-def _against_peers(names: list[str], peer_names: list[str], distance_seeds: range) -> pd.DataFrame:
+def _against_peers(names: list[str], peer_names: list[str], seeds: range, distances: bool) -> None:
     pt.discover(published("insurance").experiment(500), "target")  # Imports and compilation are not timed.
     results = []
     for name in names:
         truth = published(name)
-        for seed in SEEDS:
+        for seed in seeds:
             rows = truth.experiment(ROWS, seed=seed)
             posterior, seconds = timed(lambda rows=rows: pt.discover(rows, "target"))
             models = {"ppltrees": (posterior.network, seconds.cpu)}
@@ -37,27 +38,26 @@ def _against_peers(names: list[str], peer_names: list[str], distance_seeds: rang
                 models[peer] = fitted(edges, rows, truth, aware=peer == "aware climb"), seconds.cpu
             models["true graph"] = fitted(truth.edges, rows, truth, aware=True), np.nan
             for method, (model, cpu) in models.items():
-                comparison = pt.compare(model, truth if seed in distance_seeds else truth.edges)
+                comparison = pt.compare(model, truth if distances else truth.edges)
                 results.append((name, method, comparison.shd, comparison.total_variation, cpu))
             print(f"{name}, seed {seed}: converged {posterior.converged}", file=sys.stderr, flush=True)
     frame = pd.DataFrame(results, columns=["network", "method", "SHD", "total variation", "processor seconds"])
-    for measure in frame.columns[2:]:
+    for measure in frame.dropna(axis=1, how="all").columns[2:]:
         means = frame.astype({measure: float}).pivot_table(measure, "network", "method", sort=False)
         if measure == "SHD" and set(SMALLER) <= set(names):
             means.loc["first five"], means.loc["all"] = means.loc[SMALLER].sum(), means.sum()
         elif measure == "total variation" and len(names) > 1:
             means.loc["mean"] = means.mean()
         print_table(f"{measure}: {ROWS:,} rows, mean over seeds", means.reset_index().to_dict("records"))
-    return frame
 
 
 def peers() -> None:
-    _against_peers([*SMALLER, "hepar2"], list(PEERS), SEEDS)
+    _against_peers([*SMALLER, "hepar2"], list(PEERS), SEEDS, distances=True)
 
 
 def andes() -> None:
-    """Without pgmpy, whose climb takes minutes a seed here. Distances are sampled, for the first seed only."""
-    _against_peers(["andes"], ["MIIC"], range(1))
+    """Structure only, and without pgmpy: its climb and the sampled distances are slow at this size."""
+    _against_peers(["andes"], ["MIIC"], range(2), distances=False)
 
 
 def enco() -> None:
@@ -93,7 +93,7 @@ def missing() -> None:
     results = []
     for name in SMALLER:
         truth, runs = published(name), []
-        for seed in range(3):
+        for seed in MISSING_SEEDS:
             rows = truth.experiment(ROWS, seed=seed)
             holes = np.random.default_rng(seed).random(rows.shape) < 0.1
             holed = rows.mask(holes & (rows.columns != "target"))
@@ -102,7 +102,7 @@ def missing() -> None:
             runs.append([*(pt.compare(each, truth.edges).shd for each in (sampled, *others)), seconds.cpu])
         columns = ["cells sampled", "rows dropped", "nothing missing", "processor seconds"]
         results.append({"network": name, **dict(zip(columns, np.mean(runs, axis=0), strict=True))})
-    print_table("SHD with 10% of cells missing at random, mean of 3 seeds", results)
+    print_table("SHD with 10% of cells missing at random", results)
 
 
 if __name__ == "__main__":
