@@ -54,9 +54,9 @@ def discover(
     if output is not None and output.exists() and file.exists() and output.samefile(file):
         raise InputError(f"--output would overwrite the table {file}")
     check_destinations(output, picture)
+    from ppltrees.base.names import NameFinder
     from ppltrees.graphs.discover import discover as discover_graphs
     from ppltrees.tables.encoding import OTHER_COLUMNS
-    from ppltrees.tables.names import NameFinder
     from ppltrees.tables.reading import read_table
 
     table = read_table(file)

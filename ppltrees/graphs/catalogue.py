@@ -41,7 +41,7 @@ class Catalogue:
         self._keys = self._extended = np.empty(0, dtype=np.uint64)
         self._improves = np.empty(0, dtype=bool)
         self._sorted: dict[bool, Choices] = {}
-        self._usual = self.children, self.parents
+        self._usual: tuple[Ints, Parents] = self.children, self.parents
         self._floors = np.full(self.size, -np.inf)
         self.extend(np.arange(self.size), self.smallest_graph)
         self._floors = self.scores_of(self.smallest_graph)

@@ -9,10 +9,10 @@ import numpy as np
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.names import NameFinder
 from ppltrees.graphs.parent_sets import causal_order, from_adjacency
 from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
 from ppltrees.tables.encoded import EncodedTable
-from ppltrees.tables.names import NameFinder
 
 Edges = Iterable[tuple[str, str]]
 

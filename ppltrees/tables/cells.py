@@ -1,7 +1,6 @@
 """What the text of a cell means: missing, a number, or text that a spreadsheet must not run."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "?"})
@@ -9,6 +8,7 @@ MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<N
 _PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－\u2212", "0123456789.--")
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _SURELY_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(0\d?|\d{4,})|\d+,\d+[eE].*)")
+_DOTTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -21,9 +21,10 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _needs_guard(text.lstrip("'")) else text
 
 
-def tidied(text: str) -> str:
-    """Without stray spaces, and with accents spelled one way."""
-    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+def dots_may_group_thousands(texts: Sequence[str]) -> bool:
+    """Whether a column has dots, all placed as in 1.450 or 1.450,5."""
+    dotted = [text for text in texts if "." in text]
+    return bool(dotted) and all(map(_DOTTED_THOUSANDS.fullmatch, dotted))
 
 
 def as_numbers(texts: Sequence[str], decimal_comma: bool) -> list[int] | list[float] | None:

@@ -25,6 +25,7 @@ MOST_WHOLE_LEVELS = 32
 MOST_FRACTIONAL_LEVELS = 12
 FEWEST_IDENTIFIERS = 10
 
+_LOOKS_MISSING = frozenset({"-", "--", "–", "—", ".", "null", "missing", "na", "n.a.", "n.d.", "nd"})
 _GENOTYPE = re.compile(r"((.)\2)+|.")
 
 
@@ -59,6 +60,8 @@ def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_b
     kept = list(dict.fromkeys(value for value in merged if value is not None))
     if not declared:
         kept.sort(key=lambda state: (isinstance(state, str), state))
+    if "+" not in kept and (marks := [state for state in kept if str(state).casefold() in _LOOKS_MISSING]):
+        note = f"{note} In {name!r}, {listed(marks)} is a state; blank those cells if they are missing.".strip()
     positions = np.array([*(MISSING if value is None else kept.index(value) for value in merged), MISSING], np.int8)
     if numeric and not declared and all(float(state).is_integer() for state in kept):
         kept = [int(state) for state in kept]  # pandas turns whole numbers into floats beside a blank.

@@ -12,10 +12,10 @@ import pandas as pd
 
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.errors import InputError, LimitError, listed
+from ppltrees.base.names import NameFinder
 from ppltrees.base.storage import PathLike
 from ppltrees.tables.columns import Bins, encode_column
 from ppltrees.tables.encoded import EncodedTable
-from ppltrees.tables.names import NameFinder
 from ppltrees.tables.reading import read_table
 from ppltrees.tables.targets import Conditions, conditions_from_column, conditions_from_flags, no_conditions
 
@@ -65,6 +65,11 @@ def encode_table(
     if not columns:
         raise InputError("the table has no variable with a value in it")
     notes = [each.note for each in columns.values() if each.note]
+    if design.source.startswith("column numbers") and set(design.targets) <= {(), (frame.columns[0],)}:
+        notes.append(
+            f"CHECK: 1 in {column!r} was read as the number of column {frame.columns[0]!r}. If it marks treated rows, "
+            "say what the treatment sets with conditions (--condition 0= --condition 1=NAME)."
+        )
     if blank := [name for name in names if name not in columns]:
         notes.append(f"Left out because every cell is missing: {listed(blank)}.")
     if unseen := sorted({name for targets in design.targets for name in targets} - set(columns)):

@@ -14,8 +14,9 @@ import pandas as pd
 
 from ppltrees.base.arrays import Ints
 from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.names import tidied
 from ppltrees.base.storage import PathLike, read_text
-from ppltrees.tables.cells import MISSING_SPELLINGS, as_numbers, tidied, unguarded
+from ppltrees.tables.cells import MISSING_SPELLINGS, as_numbers, dots_may_group_thousands, unguarded
 
 MAX_FILE_BYTES = 2**29
 MAX_COLUMNS = 2**17
@@ -43,7 +44,12 @@ def read_table(path: PathLike) -> pd.DataFrame:
     except csv.Error as error:
         raise InputError(f"line {rows.line_num:,} of {path} cannot be read; is a quote left open? ({error})") from error
     texts = np.array([tidied(spelling) for spelling in spellings], dtype=object)
-    columns = [_column(grid[:, position], texts, separator == ";") for position in range(len(header))]
+    distinct = []
+    for position in range(len(header)):
+        grid[:, position], used = pd.factorize(np.ascontiguousarray(grid[:, position]))
+        distinct.append(list(texts[used]))
+    distinct = _without_thousands_dots(path, header, distinct, separator == ";")
+    columns = [_column(grid[:, position], each, separator == ";") for position, each in enumerate(distinct)]
     return _named(path, header, columns)
 
 
@@ -128,10 +134,31 @@ def _ragged(path: PathLike, line: int, cells: int, header: list[str]) -> InputEr
     return InputError(f"line {line:,} of {path} {place}: it has {cells} cells and the header has {len(header)}")
 
 
-def _column(spellings: Ints, texts: Any, decimal_comma: bool) -> pd.Series[Any]:
-    codes, used = pd.factorize(np.ascontiguousarray(spellings))
-    missing = np.array([text in MISSING_SPELLINGS for text in texts[used]], dtype=bool)
-    present = list(texts[used][~missing])
+def _without_thousands_dots(
+    path: PathLike, header: list[str], columns: list[list[str]], semicolons: bool
+) -> list[list[str]]:
+    """Each column's distinct cells, with 1.450 as 1450 if the file has decimal commas."""
+
+    def numeric(texts: list[str]) -> bool:
+        return as_numbers([text for text in texts if text not in MISSING_SPELLINGS], semicolons) is not None
+
+    plain = [[text.replace(".", "") for text in each] if dots_may_group_thousands(each) else each for each in columns]
+    grouped = [at for at, each in enumerate(plain) if each is not columns[at] and numeric(each)]
+    if grouped and any(any("," in text for text in each) and numeric(each) for each in plain):
+        return [plain[at] if at in grouped else each for at, each in enumerate(columns)]
+    for at in grouped if semicolons else ():
+        if any(text.isdigit() for text in columns[at]):
+            cell = next(text for text in columns[at] if "." in text)
+            raise InputError(
+                f"in column {header[at]!r} of {path}, the dot in {cell} may mark decimals or thousands; "
+                "write decimals with a comma, and thousands with no mark"
+            )
+    return columns
+
+
+def _column(codes: Ints, texts: list[str], decimal_comma: bool) -> pd.Series[Any]:
+    missing = np.array([text in MISSING_SPELLINGS for text in texts], dtype=bool)
+    present = [text for text in texts if text not in MISSING_SPELLINGS]
     numbers = as_numbers(present, decimal_comma) if present else None
     values = pd.Series([unguarded(text) for text in present] if numbers is None else numbers)
     if missing.any() and values.dtype.kind == "i":

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.names import NameFinder
 from ppltrees.scm.settings import on_off
-from ppltrees.tables.names import NameFinder
 
 NO_TARGET = frozenset({"", "0", "-", "none", "obs", "observed", "observational"})
 UNPERTURBED = "(none)"
@@ -74,8 +74,9 @@ def conditions_from_column(table: pd.DataFrame, column: str, labels: Mapping[Any
     if numbered:
         targets = [_numbered(row, table.columns, column, place) for row, place in zip(words, places, strict=True)]
     else:
-        targets = [_named(row, finder, place) for row, place in zip(words, places, strict=True)]
-    return _by_targets(targets, of_row, f"{'column numbers' if numbered else 'names'} in column {column!r}")
+        targets = [_named(*each, finder) for each in zip(words, map(_text, distinct), places, strict=True)]
+    source = f"{'column numbers' if numbered else 'names'} in column {column!r}"
+    return _by_targets(targets, of_row, source)
 
 
 def _hashable(cell: object) -> object:
@@ -100,12 +101,13 @@ def _words(cell: object, finder: NameFinder) -> list[str]:
     return [word for word in words if word]
 
 
-def _named(words: list[str], finder: NameFinder, place: str) -> tuple[str, ...]:
+def _named(words: list[str], cell: str, place: str, finder: NameFinder) -> tuple[str, ...]:
     try:
         meant = [word for word in words if finder.get(word) or word.casefold() not in NO_TARGET]
         return tuple(finder.find_all(meant, "target", place))
     except InputError as error:
-        raise InputError(f"{error} (If the cells label conditions, give conditions, or --condition.)") from error
+        advice = f"If the cell {cell!r} labels a condition, say what each label sets with conditions (--condition)."
+        raise InputError(f"{error} {advice}") from error
 
 
 def _numbered(words: list[str], columns: pd.Index[Any], own: str, place: str) -> tuple[str, ...]:

@@ -51,6 +51,7 @@ def test_numbers_count_the_files_own_columns():
     ("targets", "message"),
     [
         (["", "Mekk", "", ""], "'Mekk' in row 2 of column 'set'; did you mean 'Mek'"),
+        (["", "Mek KO", "", ""], "cell 'Mek KO' labels a condition"),
         ([0, 0, 4, 0], "target 4 in row 3"),
         ([0, 9, 0, 0], "target 9 in row 2"),
     ],
@@ -65,6 +66,13 @@ def test_names_that_differ_only_in_case_are_never_guessed():
     assert encode_table(frame.assign(set=["AB", "ab"]), "set")[0].intervened.tolist() == [[False, True], [True, False]]
     with pytest.raises(pt.InputError, match="'Ab'"):
         encode_table(frame.assign(set=["Ab", ""]), "set")
+
+
+def test_doubtful_readings_get_a_note():
+    _, report = encode_table(VALUES.assign(level=["low", "-", "high", "low"], treated=[0, 1, 0, 1]), "treated")
+    assert "'-' is a state" in report.notes[0]
+    assert "number of column 'Raf'" in report.notes[1]
+    assert not encode_table(VALUES.assign(sign=["+", "-"] * 2, set=[0, 1, 2, 0]), "set")[1].notes
 
 
 def test_states():

@@ -79,6 +79,14 @@ def test_codes_lists_and_flags_stay_text(read):
     assert frame.to_dict("list") == {"code": ["007", "7"], "list": ["1,2", "3"], "flag": ["TRUE", "FALSE"]}
 
 
+def test_dots_group_thousands_beside_decimal_commas(read):
+    assert read("a;b;c\n1;1.450;1,5\n0;686;0,5\n")["b"].tolist() == [1450, 686]
+    assert read("a;b\n1;1.450,5\n0;686\n")["b"].tolist() == [1450.5, 686]
+    assert read("a,b\n1,1.450\n0,686\n")["b"].tolist() == [1.45, 686]
+    with pytest.raises(pt.InputError, match="column 'b'.* 1.450 may mark"):
+        read("a;b\n1;1.450\n0;686\n")
+
+
 def test_one_column_and_space_separated(read):
     assert read("wet grass\nvery wet\ndry\n").to_dict("list") == {"wet grass": ["very wet", "dry"]}
     assert read('"a" "b"\n1 2\n3 4\n').to_dict("list") == {"a": [1, 3], "b": [2, 4]}
