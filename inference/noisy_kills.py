@@ -29,7 +29,7 @@ def keep_telling(journal: Path, first: int, confirmations: Connection) -> None:
 
 def kill_writers(journal: Path, kills: int, random: np.random.Generator) -> dict[str, int]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["ppltrees.trees.noisy.study", "inference.noisy_kills"])
+    context.set_forkserver_preload(["ppltrees.trees.noisy.study"])
     writers, confirmed = [], set()
 
     def kill(position: int) -> None:
