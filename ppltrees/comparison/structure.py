@@ -1,6 +1,6 @@
 """Comparing graphs, whatever their tables."""
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -30,9 +30,9 @@ def read_edges(truth: Any, learned: Network) -> list[Edge]:
         rows = _frame_edges(truth, learned)
     else:
         rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)
-    finder, edges = NameFinder(learned.names), []
+    finder, edges = NameFinder(learned.names), list[Edge]()
     for number, row in enumerate(rows, 1):
-        if isinstance(row, str) or not isinstance(row, Sized) or len(row) != 2 or pd.isna(list(row)).any():
+        if isinstance(row, str) or not isinstance(row, Collection) or len(row) != 2 or pd.isna(list(row)).any():
             raise InputError(f"edge {number} is not a pair of a cause and an effect: {row!r}")
         cause, effect = (finder.get(name) or str(name) for name in row)
         edges.append((cause, effect))

@@ -84,8 +84,8 @@ class Partial:
     @cached_property
     def peaks(self) -> Floats:
         """The size of each node's largest effect on the target, by its place in the layout."""
-        peaks = np.abs(peak_effects(self.layout.flat))
-        return np.maximum(peaks, 1e-20 * peaks[self.layout.flat.parents].max(initial=0))
+        peaks: Floats = np.abs(peak_effects(self.layout.flat))
+        return peaks.clip(1e-20 * float(peaks[self.layout.flat.parents].max(initial=0)))
 
     @cached_property
     def places(self) -> dict[int, int]:

@@ -79,7 +79,7 @@ class Placement:
                 self._read([self.oracle.number(probe)])
             elif wins >= PATIENCE or not self._offer_rivals():
                 placed = self._insert(leader if wins >= PATIENCE else 0)
-                unread = np.setdiff1d(self.known, self.numbers) if len(self.known) > MOST_ROWS_READ else []
+                unread = np.setdiff1d(self.known, self.numbers) if len(self.known) > MOST_ROWS_READ else self.known[:0]
                 if not len(unread) or not len(objections := placed.contradicted_by(self.oracle, unread)):
                     return placed
                 self._read(objections[: MOST_ROWS_READ // 8])
