@@ -99,3 +99,15 @@ def test_bad_input_exits_with_two(cli, tmp_path, arguments, message):
     finished = cli(*arguments)
     assert finished.status == 2
     assert message in finished.err
+
+
+def test_a_journal_never_pools_two_commands(cli):
+    def explore(command):
+        return cli("explore", "--inputs", "a,b", "--budget", 6, "--journal", "s.jsonl", "--", command)
+
+    assert "could not start" in explore("./mistyped").err
+    assert "were read from" not in explore("false").out
+    assert "6 trials were read from s.jsonl, not run now" in explore("false").out
+    refused = explore("true")
+    assert refused.status == 2
+    assert "trials of another command" in refused.err

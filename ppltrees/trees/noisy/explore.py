@@ -33,6 +33,7 @@ WORKERS_ASSUMED = 16
 # Each batch is this share of the trials so far, so the number of fits grows with the logarithm of the budget.
 GROWTH = 1 / 6
 FEWEST_TRIALS_FOR_PRECISION = 32
+RESUMED = "{:,} trials were read from {}, not run now. To test a change to the system, name a new journal."
 
 
 def explore(
@@ -72,13 +73,16 @@ def explore(
     workers = whole_number("jobs", jobs, 1)
     deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     study = Study(inputs, journal, outcome=outcome, exclusive=exclusive, allowed=allowed, prior=prior, seed=seed)
+    if (command := getattr(trial, "arguments", None)) is not None:
+        study.bind(command)
+    resumed = [RESUMED.format(study.spent, journal)] if study.spent else []
     if past is not None:
         study.add_past(past)
     with _rescuing(study, journal), _pool(executor, workers) as pool:
         loop = _Loop(study, trial, budget, deadline)
         note = loop.run(pool, workers, wanted)
         posterior = study.posterior()
-    return replace(posterior, notes=(*posterior.notes, *note))
+    return replace(posterior, notes=(*posterior.notes, *resumed, *note))
 
 
 class _Loop:

@@ -60,7 +60,14 @@ class Told(Line):
     past: tuple[NonNegativeInt, str] | None = None
 
 
-Entry = Header | Asked | Told
+class Source(Line):
+    """A digest of the command whose results follow. Its arguments may hold secrets, so they are not kept."""
+
+    kind: Literal["source"] = "source"
+    digest: str
+
+
+Entry = Header | Asked | Told | Source
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 
@@ -82,6 +89,12 @@ class Journal:
         self._threads = threading.RLock()
         self._bytes_read = self._lines_read = 0
         self._line_is_open = False
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_threads": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _threads=threading.RLock())
 
     @contextmanager
     def locked(self, writing: bool = False) -> Iterator[None]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppltrees.base.errors import InputError
-from ppltrees.trees.noisy.journal import Asked, Entry, Told
+from ppltrees.trees.noisy.journal import Asked, Entry, Source, Told
 from ppltrees.trees.noisy.trials import Trials, from_bitstrings
 
 Result = tuple[str, int, int]
@@ -26,6 +26,9 @@ class Ledger:
         self._answers: dict[int, int] = {}
         self._waiting: dict[str, deque[int]] = defaultdict(deque)
         self._asked_as: list[int] = []
+        # A command binds the study only once it has given a result: a mistyped one never does.
+        self.source: str | None = None
+        self._announced: str | None = None
         self._entries_seen = 0
 
     def catch_up(self, entries: Sequence[Entry]) -> None:
@@ -35,6 +38,8 @@ class Ledger:
                 self._asked(entry)
             elif isinstance(entry, Told):
                 self._told(entry)
+            elif isinstance(entry, Source):
+                self._announced = entry.digest
 
     def news(self, results: Sequence[Result], tickets: Sequence[int | None]) -> list[int]:
         """The rows that are not on record yet. A later outcome may replace a skip, and nothing else."""
@@ -72,6 +77,8 @@ class Ledger:
     def _told(self, entry: Told) -> None:
         if entry.past is not None:
             self.past.append(entry.past)
+        else:
+            self.source = self._announced
         for result, ticket in zip(entry.results, entry.tickets or [None] * len(entry.results), strict=True):
             self.answered += result[2]
             if ticket in self._answers:

@@ -23,7 +23,7 @@ from ppltrees.scm.settings import Settings, as_frame, settings_matrix
 from ppltrees.trees.noisy.design import first_settings, informative_settings
 from ppltrees.trees.noisy.draws import rates_of, spread
 from ppltrees.trees.noisy.fit import DRAWS, fit_trials
-from ppltrees.trees.noisy.journal import Asked, Header, Journal, Told
+from ppltrees.trees.noisy.journal import Asked, Header, Journal, Source, Told
 from ppltrees.trees.noisy.ledger import Ledger, Result
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import as_prior
@@ -192,6 +192,15 @@ class Study(Described):
                 self._journal.append(Told(results=results[known:], past=(len(results), _digest(results))))
         return len(results[known:])
 
+    def bind(self, command: Sequence[object]) -> None:
+        """Say which command the next results come from. A study never pools those of two."""
+        digest = _digest([str(argument) for argument in command])
+        with self._current(writing=True) as ledger:
+            if ledger.source not in (None, digest):
+                raise InputError(f"the journal {self._journal.path} holds trials of another command; name a new file")
+            if ledger.source is None:
+                self._journal.append(Source(digest=digest))
+
     def uncertainty(self) -> float:
         """A quick estimate of `posterior().uncertainty`."""
         with self._current() as ledger:
@@ -247,5 +256,5 @@ class Study(Described):
         return pd.DataFrame(matrix.astype(np.int64), columns=list(self.inputs))
 
 
-def _digest(results: Sequence[Result]) -> str:
-    return hashlib.sha256(repr(results).encode()).hexdigest()[:16]
+def _digest(items: Sequence[object]) -> str:
+    return hashlib.sha256(repr(items).encode()).hexdigest()[:16]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -14,8 +13,9 @@ import pandas as pd
 
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bits, Floats, Ints
-from ppltrees.base.errors import InputError, LimitError, listed, unknown_name
-from ppltrees.scm.settings import Settings, as_frame, on_off, settings_matrix
+from ppltrees.base.errors import InputError, LimitError, listed
+from ppltrees.base.names import NameFinder
+from ppltrees.scm.settings import SPELLINGS, Settings, as_frame, on_off, settings_matrix
 
 # Columns that are known by their names, unless they are named as inputs.
 TICKET, COUNTS = "ticket", "trials"
@@ -115,13 +115,7 @@ def input_names(inputs: Sequence[str], *reserved: str | None) -> tuple[str, ...]
 
 def column_named(frame: pd.DataFrame, name: str, role: str) -> str:
     """The column's own spelling of a name that may be typed in another letter case."""
-    matches = [each for each in frame.columns if each == name]
-    matches = matches or [each for each in frame.columns if str(each).casefold() == str(name).casefold()]
-    if not matches:
-        raise unknown_name("column", name, frame.columns, f"for {role}")
-    if len(matches) > 1:
-        raise InputError(f"{name!r} could mean any of the columns {listed(matches)}")
-    return matches[0]
+    return NameFinder(each for each in frame.columns if isinstance(each, str)).find(name, where=f"for {role}")
 
 
 def remarks(frame: pd.DataFrame) -> list[str]:
@@ -130,11 +124,7 @@ def remarks(frame: pd.DataFrame) -> list[str]:
     def is_remark(column: pd.Series[Any]) -> bool:
         if column.dtype.kind in "biuf" or column.nunique() == 2:
             return False
-        for value in column.dropna().unique()[:20]:
-            with suppress(InputError):
-                on_off(pd.Series([value]))
-                return False
-        return True
+        return not any(str(value).strip().casefold() in SPELLINGS for value in column.dropna().unique())
 
     return [str(name) for name, column in frame.items() if len(column) and is_remark(column)]
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +146,12 @@ def test_a_studys_own_table_reads_back():
     study.tell([ON, OFF, ON], [(3, 9), 0, None])
     trials = pt.fit_tree(study.trials, draws=4).trials
     assert (trials.inputs, trials.total, trials.skipped) == (("a", "b"), 10, 1)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_study_can_be_sent_to_another_process(journal, on_disk):
+    study = pt.Study(["a", "b"], journal if on_disk else None)
+    study.tell(ON, 1)
+    sent = pickle.loads(pickle.dumps(study))
+    sent.tell(OFF, 0)
+    assert (sent.spent, study.spent) == (2, 1 + on_disk)
