@@ -24,12 +24,12 @@ PEERS = {"MIIC": miic, "hill climb": hill_climb, "aware climb": lambda rows: hil
 ENCO_SHD = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
 
 
-def _against_peers(names: list[str], peer_names: list[str], seeds: range, distances: bool) -> None:
+def _against_peers(names: list[str], peer_names: list[str], distances: bool) -> None:
     pt.discover(published("insurance").experiment(500), "target")  # Imports and compilation are not timed.
     results = []
     for name in names:
         truth = published(name)
-        for seed in seeds:
+        for seed in SEEDS:
             rows = truth.experiment(ROWS, seed=seed)
             posterior, seconds = timed(lambda rows=rows: pt.discover(rows, "target"))
             models = {"ppltrees": (posterior.network, seconds.cpu)}
@@ -52,12 +52,12 @@ def _against_peers(names: list[str], peer_names: list[str], seeds: range, distan
 
 
 def peers() -> None:
-    _against_peers([*SMALLER, "hepar2"], list(PEERS), SEEDS, distances=True)
+    _against_peers([*SMALLER, "hepar2"], list(PEERS), distances=True)
 
 
 def andes() -> None:
     """Structure only, and without pgmpy: its climb and the sampled distances are slow at this size."""
-    _against_peers(["andes"], ["MIIC"], range(2), distances=False)
+    _against_peers(["andes"], ["MIIC"], distances=False)
 
 
 def enco() -> None:

@@ -30,6 +30,7 @@ MOST_INCHES = 60.0
 LONGEST_NAME = 28
 FONT_SIZE = 9
 NODE_HEIGHT = 0.26
+LABEL_INCHES = (0.3, 0.14)
 SURE = 0.95
 PLAIN, WAS_SET, LATENT, CLEAR, UNCLEAR, DOUBTFUL = "#f1f3f5", "#cfe3f5", "#ffffff", "#33414e", "#c2571a", "#8b96a0"
 
@@ -105,6 +106,7 @@ def _draw(
     layout = layered(widths, ends, max(6.0, 1.7 * sum(widths) ** 0.5))
     stretch = np.clip(5.0 / (layout.points[:, 0].max() + max(widths)), 1.0, 2.2)
     points = layout.points * [stretch, -(0.7 if len(links) < 60 else 0.85)]
+    points[:, 0] -= min(points[:, 0].min(), (points[: len(names), 0] - np.divide(widths, 2)).min())
     content = np.array([(points[: len(names), 0] + np.divide(widths, 2)).max(), -points[:, 1].min()])
     content[0] = max(content[0], points[:, 0].max())
     page = np.array([max(content[0] + 0.5, 5.6), content[1] + 1.0 + 0.2 * title.count("\n") + 0.35 * bool(key)])
@@ -146,8 +148,12 @@ def _draw_link(axes: Axes, link: Link, path: Floats, scale: float) -> None:
     axes.add_artist(arrow)
     if link.probability < SURE:
         box = {"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.85}
-        # Near the effect, where the edges of one cause have fanned out.
-        x, y = np.array([0.043, 0.239, 0.444, 0.274]) @ vertices[-4:]
+        # On the last curve, near the effect, at the spot that is clearest of the labels so far.
+        along = np.array([[0.6], [0.45], [0.75], [0.3], [0.15]])
+        spots = ([1, 3, 3, 1] * along ** np.arange(4) * (1 - along) ** np.arange(4)[::-1]) @ vertices[-4:]
+        taken = np.array([text.get_position() for text in axes.texts]).reshape(-1, 2)
+        room = (np.abs(spots[:, None] - taken) / LABEL_INCHES).max(axis=2).min(axis=1, initial=1.0)
+        x, y = spots[room.argmax()]
         axes.text(x, y, f"{link.probability:.2f}", ha="center", va="center", size=7 * scale, color=colour, bbox=box)
 
 
