@@ -4,6 +4,8 @@ Each measurement is a fresh process with compiled code already cached. A functio
 small size, so without imports; a command is timed whole. Name some jobs, or run all.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import subprocess

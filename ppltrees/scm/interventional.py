@@ -17,23 +17,46 @@ SAMPLED_ROWS = 20_000
 
 
 def exact_marginals(network: Network, interventions: Sequence[tuple[str, int]]) -> dict[str, Floats]:
-    """For each variable, (interventions, states). An intervention is a draw in which one table is a constant."""
-    tables = {name: each.known_table()[None] for name, each in network.variables.items()}
-    factors = [Factor((*each.parents, name), tables[name]) for name, each in network.variables.items()]
-    cells = sum(size for _, size in elimination_cliques(factors))
-    if cells * len(interventions) > MOST_EXACT_CELLS:
-        raise LimitError(f"these interventions need {cells * len(interventions):,} cells of exact inference")
-    marginals = _empty(network, len(interventions))
-    at_once = max(1, CELLS_AT_ONCE // cells)
-    for start in range(0, len(interventions), at_once):
-        report("interventions", start, len(interventions))
-        block = interventions[start : start + at_once]
-        edited = tables | {name: tables[name].repeat(len(block), axis=0) for name, _ in block}
-        for draw, (name, state) in enumerate(block):
-            edited[name][draw] = np.arange(tables[name].shape[-1]) == state
-        for name, marginal in all_marginals(network, edited).items():
-            marginals[name][start : start + at_once] = marginal
+    """For each variable, (interventions, states).
+
+    The whole graph is solved at once or, if that is cheaper, each last effect with only its own causes.
+    """
+    causes = {cause for cause, _ in network.edges}
+    plans = [[network.names], [network.ancestors([name]) for name in network.names if name not in causes]]
+    costs = [sum(_cells(network, names) * len(names) for names in plan) for plan in plans]
+    if min(costs) * len(interventions) / len(network.names) > MOST_EXACT_CELLS:
+        raise LimitError(f"these interventions need over {MOST_EXACT_CELLS:,} cells of exact inference")
+    marginals, parts = _empty(network, len(interventions)), plans[int(np.argmin(costs))]
+    for done, names in enumerate(parts):
+        part = Network(map(network.variable, names))
+        tables = {name: each.known_table()[None] for name, each in part.variables.items()}
+        for name, untouched in all_marginals(part, tables).items():
+            marginals[name][:] = untouched
+        rows = [row for row, (target, _) in enumerate(interventions) if target in tables]
+        at_once = max(1, int(CELLS_AT_ONCE / _cells(network, names)))
+        for start in range(0, len(rows), at_once):
+            report("interventions", 100 * (done + start / len(rows)) / len(parts), 100)
+            block = rows[start : start + at_once]
+            for name, marginal in all_marginals(part, _forced(tables, [interventions[row] for row in block])).items():
+                marginals[name][block] = marginal
     return marginals
+
+
+def _cells(network: Network, names: Sequence[str]) -> float:
+    """The work of one pass over these variables, which is infinite past the limit of exact inference."""
+    factors = [Factor((*each.parents, each.name), each.known_table()[None]) for each in map(network.variable, names)]
+    try:
+        return sum(size for _, size in elimination_cliques(factors))
+    except LimitError:
+        return np.inf
+
+
+def _forced(tables: dict[str, Floats], interventions: Sequence[tuple[str, int]]) -> dict[str, Floats]:
+    """A draw for each intervention, in which its target's table is a constant."""
+    edited = tables | {name: tables[name].repeat(len(interventions), axis=0) for name, _ in interventions}
+    for draw, (name, state) in enumerate(interventions):
+        edited[name][draw] = np.arange(tables[name].shape[-1]) == state
+    return edited
 
 
 def sampled_marginals(network: Network, interventions: Sequence[tuple[str, int]], seed: Seed) -> dict[str, Floats]:

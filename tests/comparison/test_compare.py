@@ -80,6 +80,13 @@ def test_interventional_distances_match_enumeration():
     assert len(result.interventions) == 1 + sum(len(each.states) for each in truth.variables.values())
 
 
+def test_a_dense_graph_of_simple_effects_is_solved_one_effect_at_a_time():
+    causes = [f"c{number}" for number in range(30)]
+    pairs = [pt.noisy_and(f"{a} {b}", [a, b]) for a in causes for b in causes if a < b]
+    found = interventional.exact_marginals(pt.Network([*map(pt.binary, causes), *pairs]), [("c1", 1), ("c3", 1)])
+    assert found["c1 c2"][:, 1] == pytest.approx([0.5, 0.25])
+
+
 def test_a_graph_too_dense_for_exact_inference_is_sampled_and_says_so(monkeypatch):
     truth = mixed_network(3, size=4)
     exact = pt.compare(shuffled_rival(truth), truth)
