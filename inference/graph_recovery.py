@@ -18,13 +18,13 @@ from inference.harness import data_folder, print_table, timed
 
 ROWS = 5000
 SEEDS = range(5)
-MISSING_SEEDS = range(1)
+MISSING_SEEDS = range(3)
 SMALLER = ["asia", "sachs", "child", "insurance", "alarm"]
 PEERS = {"MIIC": miic, "hill climb": hill_climb, "aware climb": lambda rows: hill_climb(rows, aware=True)}
 ENCO_SHD = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
 
 
-def _against_peers(names: list[str], peer_names: list[str], distances: bool) -> None:
+def _against_peers(names: list[str], peer_names: list[str]) -> None:
     pt.discover(published("insurance").experiment(500), "target")  # Imports and compilation are not timed.
     results = []
     for name in names:
@@ -38,7 +38,7 @@ def _against_peers(names: list[str], peer_names: list[str], distances: bool) -> 
                 models[peer] = fitted(edges, rows, truth, aware=peer == "aware climb"), seconds.cpu
             models["true graph"] = fitted(truth.edges, rows, truth, aware=True), np.nan
             for method, (model, cpu) in models.items():
-                comparison = pt.compare(model, truth if distances else truth.edges)
+                comparison = pt.compare(model, truth)
                 results.append((name, method, comparison.shd, comparison.total_variation, cpu))
             print(f"{name}, seed {seed}: converged {posterior.converged}", file=sys.stderr, flush=True)
     frame = pd.DataFrame(results, columns=["network", "method", "SHD", "total variation", "processor seconds"])
@@ -52,12 +52,12 @@ def _against_peers(names: list[str], peer_names: list[str], distances: bool) -> 
 
 
 def peers() -> None:
-    _against_peers([*SMALLER, "hepar2"], list(PEERS), distances=True)
+    _against_peers([*SMALLER, "hepar2"], list(PEERS))
 
 
 def andes() -> None:
-    """Structure only, and without pgmpy: its climb and the sampled distances are slow at this size."""
-    _against_peers(["andes"], ["MIIC"], distances=False)
+    """Without pgmpy, whose climb is slow at this size."""
+    _against_peers(["andes"], ["MIIC"])
 
 
 def enco() -> None:

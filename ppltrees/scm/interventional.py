@@ -22,7 +22,7 @@ def exact_marginals(network: Network, interventions: Sequence[tuple[str, int]]) 
     The whole graph is solved at once or, if that is cheaper, each last effect with only its own causes.
     """
     causes = {cause for cause, _ in network.edges}
-    plans = [[network.names], [network.ancestors([name]) for name in network.names if name not in causes]]
+    plans = [[list(network.names)], [network.ancestors([name]) for name in network.names if name not in causes]]
     costs = [sum(_cells(network, names) * len(names) for names in plan) for plan in plans]
     if min(costs) * len(interventions) / len(network.names) > MOST_EXACT_CELLS:
         raise LimitError(f"these interventions need over {MOST_EXACT_CELLS:,} cells of exact inference")
