@@ -166,8 +166,7 @@ class Insertion:
                 return placed
         failed = self._search(self.partial, failed.new)
         twins = self.partial.at_base(self.oracle.settings(failed.numbers))
-        near = self.partial.at_base(boundary_settings(self.tree(), 8 + len(self.tree().parent_start), self.random))
-        tests = chain([twins[-64:], near], self._challenges().placed_batches(twins[:0]))
+        tests = chain([twins[-64:], failed.around_near_misses()], self._challenges().placed_batches(twins[:0]))
         if (number := self._first_contradiction(tests)) is not None:
             self._explain(number)
             return self.partial

@@ -26,6 +26,8 @@ from ppltrees.trees.oracle import Oracle
 
 SHORTLIST = 12
 PROBES = 20
+# Two places may differ at only one setting of a few nearby inputs, which one pool can miss.
+POOLS_OF_PROBES = 3
 LEAST_WEIGHT_OF_WIDER_RIVAL = 1e-5
 # In a wide deterministic gate each experiment refutes only one rival. The later checks deal with the rest.
 PATIENCE = 3
@@ -87,6 +89,14 @@ class Placement:
                 wins -= 1
         return None if self._survivors() is None else self._insert(0)
 
+    def around_near_misses(self) -> Bits:
+        """Settings at the base that vary all around the places that fit least badly, where an old mistake would be."""
+        candidates, flat = above_each_node(self.partial), self.partial.layout.flat
+        tops = candidates[np.argsort(weigh(candidates, self.evidence).misfit, kind="stable")[:SHORTLIST], 0]
+        above = self.partial.children[tops]
+        exposed = np.tile(np.concatenate([above, self.partial.children[above]]), PROBES // 2)
+        return self.partial.at_base(steer(flat, exposed, no_wishes(flat, len(exposed)), 0.8, 0.5, self.random))
+
     def _read(self, numbers: Sequence[int] | Ints) -> None:
         self.numbers = np.append(self.numbers, numbers)
         self.evidence = gather(self.partial, self.oracle, self.numbers)
@@ -136,12 +146,13 @@ class Placement:
         if len(rivals) == 1 and verdicts.doubt[0] <= goal:
             return None
         leaders, weights, flat = self.candidates[rivals], weights[rivals] + 1e-3, self.partial.layout.flat
-        rows = np.where(self.partial.placed, self._probes(leaders), self.flipped)
-        means, doubts = forecasts(leaders, self.evidence, *passes(flat, flat.tables[None], columns(rows)))
-        unrest = np.hypot((means - means[0]) / self.evidence.surprise, doubts) / goal
-        for row in np.argsort(-(weights @ np.log1p(unrest**2)), kind="stable"):
-            if unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers:
-                return rows[row]  # type: ignore[no-any-return]
+        for _ in range(POOLS_OF_PROBES):
+            rows = np.where(self.partial.placed, self._probes(leaders), self.flipped)
+            means, doubts = forecasts(leaders, self.evidence, *passes(flat, flat.tables[None], columns(rows)))
+            unrest = np.hypot((means - means[0]) / self.evidence.surprise, doubts) / goal
+            for row in np.argsort(-(weights @ np.log1p(unrest**2)), kind="stable"):
+                if unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers:
+                    return rows[row]  # type: ignore[no-any-return]
         return None
 
     def _probes(self, leaders: Ints) -> Bits:
