@@ -42,7 +42,9 @@ def draw_network_comparison(comparison: NetworkComparison) -> Figure:
     overview, detail = figure.subplots(1, 2)
     _against_diagonal(overview, comparison.probabilities)
     overview.set_title(f"Every outcome under every intervention\nmean total variation {comparison.total_variation:.2g}")
-    worst = comparison.outcomes.nlargest(WORST_SHOWN, "total_variation")
+    # Interventions that do not reach an outcome all repeat one difference.
+    distinct = comparison.outcomes.round({"total_variation": 10}).drop_duplicates(["outcome", "total_variation"])
+    worst = distinct.nlargest(WORST_SHOWN, "total_variation")
     labels = [
         _draw_row(detail, comparison.learned, comparison.truth, row, case)
         for row, (_, case) in enumerate(worst.iterrows())

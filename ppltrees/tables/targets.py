@@ -107,7 +107,7 @@ def _named(words: list[str], cell: str, place: str, finder: NameFinder) -> tuple
         return tuple(finder.find_all(meant, "target", place))
     except InputError as error:
         advice = f"If the cell {cell!r} labels a condition, say what each label sets with conditions (--condition)."
-        raise InputError(f"{error} {advice}") from error
+        raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {advice}") from error
 
 
 def _numbered(words: list[str], columns: pd.Index[Any], own: str, place: str) -> tuple[str, ...]:

@@ -147,7 +147,7 @@ class Insertion:
             self._refit()
         elif drift > ALARMING_DRIFT * precision_goal(self.oracle) and (number := self._polish()) is not None:
             self._explain(number)
-        if count % (1 + len(placed.base) // 32) == 0:
+        if count % (1 + len(placed.base) // 32) == 0 or not self.agenda:
             self.history.append((len(self.oracle), self.tree()))
         return None
 
