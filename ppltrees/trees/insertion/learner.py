@@ -1,6 +1,5 @@
 """The insertion learner's main loop: find an input that matters, place it, and undo the steps that prove wrong."""
 
-from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterable
 from itertools import chain
@@ -20,6 +19,7 @@ from ppltrees.trees.insertion.partial import Partial, allowance, precision_goal
 from ppltrees.trees.insertion.placement import Placement
 from ppltrees.trees.insertion.refit import refitted
 from ppltrees.trees.insertion.regrouping import regroupings
+from ppltrees.trees.insertion.tracing import breaking_step, fewest_flips, with_flips
 from ppltrees.trees.oracle import REPEATS, Oracle
 
 SCOUTS = 16
@@ -29,12 +29,17 @@ HIDDEN_NOISE = 1e-6
 FAINT_EFFECT = 1e-8
 MOST_SUSPECTS = 4096
 MOST_POLISHES = 12
+# An error this many times the goal is measured again at once, before later steps build on it.
 ALARMING_DRIFT = 30
+# An answer that has been explained this often is going round in circles.
 MOST_VISITS = 6
 
 
 class Misfit(Exception):
-    """No tree was found that fits the answers around `setting`, which are off by about `size`."""
+    """No tree was found that fits the answers around `setting`, which are off by about `size`.
+
+    The next attempt takes `setting` for its base, and places the input `first` before the others.
+    """
 
     def __init__(self, setting: Bits, size: float, first: int | None = None) -> None:
         self.setting, self.size, self.first = setting, size, first
@@ -56,14 +61,12 @@ class Insertion:
         self.fruitful: deque[Bits] = deque(maxlen=2)
 
     def learn(self, counterexample: int | None = None) -> bool:
-        restart: Misfit | None = (
-            Misfit(np.zeros(len(self.oracle.inputs), np.uint8), 0.0) if counterexample is None else None
-        )
+        base, first = np.zeros(len(self.oracle.inputs), np.uint8), None
         while True:
             try:
-                if restart is not None:
-                    self._start(restart.setting, restart.first)
-                elif counterexample is not None:
+                if counterexample is None:
+                    self._start(base, first)
+                else:
                     self._explain(counterexample)
                 self._work()
                 return True
@@ -71,7 +74,7 @@ class Insertion:
                 if not self.abandoned:
                     self.oracle.repeat(range(len(self.oracle))[-REPEATS:])
                 self.abandoned.append(self.partial)
-                precision, restart = self.oracle.precision, misfit
+                precision, base, first, counterexample = self.oracle.precision, misfit.setting, misfit.first, None
                 rounding = misfit.size <= max(HIDDEN_NOISE * precision.scale, 30 * precision.tolerance)
                 if len(self.abandoned) > FRESH_STARTS * (1 + rounding):
                     self._survey()
@@ -101,7 +104,7 @@ class Insertion:
         at_base, largest = self.oracle.ask(base), 0.0
         for flipped in range(len(base)):
             report("flipping each input", flipped, len(base))
-            largest = max(largest, abs(self.oracle.ask(base ^ (np.arange(len(base)) == flipped)) - at_base))
+            largest = max(largest, abs(self.oracle.ask(with_flips(base, [flipped])) - at_base))
         for example in self.examples if self.scouting else ():
             self.oracle.ask(example)
         # Under a long noisy AND every effect is there but tiny, and the answers would drown in the later ones.
@@ -112,12 +115,8 @@ class Insertion:
     def _work(self) -> None:
         while True:
             if self.agenda:
-                report(
-                    "placing inputs",
-                    int(self.partial.placed.sum()),
-                    len(self.partial.base),
-                    f"{len(self.oracle):,} experiments",
-                )
+                done, spent = int(self.partial.placed.sum()), f"{len(self.oracle):,} experiments"
+                report("placing inputs", done, len(self.partial.base), spent)
                 self._place(self.agenda.pop(0))
             elif (number := self._known_contradiction()) is not None:
                 if not self.agenda:
@@ -176,10 +175,8 @@ class Insertion:
         noise = np.abs(failed.evidence.changes - failed.evidence.changes[0]).max()
         raise Misfit(strongest, failed.nearest[0] * noise, failed.new)
 
-    def _refit(self) -> bool:
-        self.partial, fits = refitted(self.partial, self.oracle)
-        self.since_refit = 0
-        return fits
+    def _refit(self) -> None:
+        self.partial, self.since_refit = refitted(self.partial, self.oracle)[0], 0
 
     def _known_contradiction(self) -> int | None:
         """The simplest answer that the tree gets wrong. Those with one unplaced input flipped fill the agenda."""
@@ -234,13 +231,13 @@ class Insertion:
         row, partial = self.oracle.settings([number])[0], self.partial
         self.repairs[number] += 1
         error = abs(self.oracle.ask(row) - partial.predict(row[None])[0][0])
-        if self.repairs.total() > 40 + 6 * len(row) or self.repairs[number] > MOST_VISITS + len(row) * bool(
-            (row != partial.at_base(row)).any()
-        ):
+        # One answer may rightly lead to each of the unplaced inputs that it flips.
+        visits = MOST_VISITS + (len(row) if (row != partial.at_base(row)).any() else 0)
+        if self.repairs[number] > visits or self.repairs.total() > MOST_VISITS * (MOST_VISITS + len(row)):
             raise Misfit(row, error)
         if not partial.agrees(self.oracle, partial.at_base(row)):
             self._undo(partial.at_base(row))
-        elif needed := self._fewest_flips(row):
+        elif needed := fewest_flips(partial, self.oracle, row):
             self._expose(row, needed[-1], needed[:-1])
         else:  # The tree is too loosely measured here to call it a contradiction.
             self.partial = partial.then([self.oracle.number(partial.at_base(row))])
@@ -250,7 +247,7 @@ class Insertion:
         """Put `new` on the agenda. The inputs that it needs flipped join the base, if they alone change nothing."""
         partial = self.partial
         if companions:
-            moved = partial.base ^ np.isin(np.arange(len(row)), companions)
+            moved = with_flips(partial.base, companions)
             contexts = np.where(partial.placed, self._challenges().contexts, moved)
             if (simpler := partial.first_contradiction(self.oracle, contexts)) is not None:
                 return self._explain(simpler)
@@ -258,27 +255,6 @@ class Insertion:
         self.agenda = [new, *companions]
         self.fruitful.appendleft(partial.at_base(row))
         return None
-
-    def _fewest_flips(self, row: Bits) -> list[int]:
-        """Unplaced inputs that contradict the tree when flipped together, but not without the last of them."""
-        start = self.partial.at_base(row)
-        suspects, needed = np.flatnonzero(row != start).tolist(), list[int]()
-
-        def contradicts(count: int) -> bool:
-            return not self.partial.agrees(self.oracle, start ^ np.isin(np.arange(len(row)), needed + suspects[:count]))
-
-        if not contradicts(len(suspects)):
-            return []
-        while suspects and not contradicts(0):
-            # Under a wide OR the first suspect is enough, and under a wide AND all are needed.
-            if needed and not contradicts(len(suspects) - 1):
-                count = len(suspects)
-            else:
-                count = (
-                    1 if not needed and contradicts(1) else bisect_left(range(len(suspects)), True, 1, key=contradicts)
-                )
-            needed, suspects = [*needed, suspects[count - 1]], suspects[: count - 1]
-        return needed
 
     def _undo(self, row: Bits) -> None:
         """The tree is wrong at the base. Refit if that is drift, or else go back to before the step that broke it."""
@@ -289,9 +265,6 @@ class Insertion:
             if fits:
                 self.partial, self.since_refit = mended, 0
                 return
-        steps = list(self.partial.steps())[::-1]
-        broken = bisect_left(
-            steps, True, 1, len(steps) - 1, key=lambda step: not step.agrees(self.oracle, step.at_base(row))
-        )
-        self.partial, self.since_refit, self.challenged = steps[broken - 1], 1, False
-        self._explain(self.oracle.number(steps[broken].at_base(row)))
+        self.partial, broken = breaking_step(self.partial, self.oracle, row)
+        self.since_refit, self.challenged = 1, False
+        self._explain(self.oracle.number(broken.at_base(row)))
