@@ -51,9 +51,7 @@ def discover(
     """Learn what causes what from a table of measurements and interventions."""
     if observational == (interventions is not None):
         raise InputError("give either --interventions COLUMN or, if no row is an intervention, --observational")
-    if output is not None and output.exists() and file.exists() and output.samefile(file):
-        raise InputError(f"--output would overwrite the table {file}")
-    check_destinations(output, picture)
+    check_destinations(output, picture, sources=[file])
     from ppltrees.base.names import NameFinder
     from ppltrees.graphs.discover import discover as discover_graphs
     from ppltrees.tables.encoding import OTHER_COLUMNS
