@@ -19,8 +19,8 @@ import numpy as np
 import pandas as pd
 
 import ppltrees as pt
-from inference.boxes import as_function, ragged_tree
 from inference.harness import print_table, timed
+from inference.trees.boxes import as_function, ragged_tree
 
 Work = Callable[[], object] | list[object]
 

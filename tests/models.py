@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import ppltrees as pt
-from ppltrees.scm.gates import parent_settings
+from ppltrees.scm.builders import parent_settings
 
 
 def mixed_network(seed, size=6):

@@ -11,43 +11,50 @@ import pytest
 import ppltrees as pt
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    {"base"},
-    {"scm"},
-    {"tables"},
-    {"crn"},
-    {"trees", "graphs"},
-    {"comparison"},
-    {"plots", "formats", "runner", "compare"},
-    {"cli"},
-]
+# For each package, its parts from the bottom up. Parts in one set do not import one another.
+LAYERS = {
+    "ppltrees": [
+        {"base"},
+        {"scm"},
+        {"tables"},
+        {"simulation"},
+        {"studies"},
+        {"crn"},
+        {"trees", "graphs"},
+        {"comparison"},
+        {"plots", "formats"},
+        {"report"},
+        {"cli"},
+    ],
+}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_imports_run_one_way():
-    height = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+def imports():
+    """(importer, imported) for every import of ours, even inside a function or only for types."""
+    files = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("ppltrees/**/*.py")}
+    for module, path in files.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{each.name}" for each in node.names]
+                yield from ((module, name if name in files else node.module) for name in names if node.module)
+            elif isinstance(node, ast.Import):
+                yield from ((module, each.name) for each in node.names)
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_run_one_way(package):
+    height = {part: level for level, parts in enumerate(LAYERS[package]) for part in parts}
     upward = []
-    for path in (ROOT / "ppltrees").rglob("*.py"):
-        home = path.relative_to(ROOT / "ppltrees").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())) if not home.startswith("__") else ():
-            names = [each.name for each in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
-            for name in [f"{node.module}.{each}" for each in names] if isinstance(node, ast.ImportFrom) else names:
-                package, _, rest = name.partition(".")
-                used = rest.split(".")[0]
-                is_the_commands_import_of_the_api = (home, name) == ("cli", "ppltrees")
-                if (
-                    package == "ppltrees"
-                    and used != home
-                    and not is_the_commands_import_of_the_api
-                    and height.get(used, len(LAYERS)) >= height[home]
-                ):
-                    upward.append(f"{path.relative_to(ROOT)} imports {name}")
+    for pair in imports():
+        if all(name.startswith(f"{package}.") for name in pair):
+            home, used = (name.removeprefix(f"{package}.").split(".")[0] for name in pair)
+            if used != home and not home.startswith("__") and height[used] >= height[home]:
+                upward.append(pair)
     assert upward == []
 
 
 def test_every_public_name_loads():
-    import ppltrees.compare  # noqa: F401
-
     assert all(callable(getattr(pt, name)) for name in pt.__all__ if name != "crn")
 
 

@@ -1,8 +1,6 @@
-"""Array type names, and the one way that hot loops are compiled."""
+"""Array type names."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +10,27 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Bits = NDArray[np.uint8]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+
+class _AsNestedLists:
+    """Tells pydantic how to store an array, without importing pydantic before a file is read or written."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        as_lists = core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist)
+        return core_schema.no_info_plain_validator_function(_finite_array, serialization=as_lists)
 
 
-def compiled(function: Function, reorder_sums: bool = False) -> Function:
-    """Compile with numba on first call: free to run in threads, and cached on disk if any folder is writable."""
-    import numba
+def _finite_array(lists: Any) -> Floats:
+    try:
+        array = np.array(lists, dtype=np.float64)
+    except TypeError as error:
+        raise ValueError("it is not an array of numbers") from error
+    if not np.isfinite(array).all():
+        raise ValueError("it holds a number that is not finite")
+    return array
 
-    fastmath = {"reassoc", "contract"} if reorder_sums else False
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
 
-
-def compiled_summing(function: Function) -> Function:
-    """Like `compiled`, but sums may be taken in any order, which lets them use vector instructions."""
-    return compiled(function, reorder_sums=True)
+# For the fields of a dataclass that is saved in a model file.
+Stored = Annotated[Floats, _AsNestedLists]

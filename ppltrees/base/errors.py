@@ -16,6 +16,10 @@ class OracleError(InputError):
     """The black box raised, or gave an answer that cannot be used."""
 
 
+class TrustWarning(UserWarning):
+    """A model or result that has problems was asked a question."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[object], where: str = "") -> InputError:
     """The error for a misspelt name, offering the nearest match."""
     by_spelling = {str(choice).casefold(): choice for choice in known}

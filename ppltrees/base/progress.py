@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+COMPILING = "Compiling, on first use only"
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -18,7 +20,7 @@ _listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("listener"
 
 
 def report(stage: str, done: float, total: float | None = None, detail: str = "") -> None:
-    """Tell the listener, if there is one. Call it from the thread that the user called."""
+    """Tell the listener, if there is one."""
     if (listener := _listener.get()) is not None:
         listener(Progress(stage, done, total, detail))
 

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ppltrees.base.errors import InputError, LimitError
@@ -24,12 +24,28 @@ def check_writable(path: PathLike) -> Path:
     return destination
 
 
+def holds_journal(path: PathLike) -> bool:
+    """Whether the file begins as a study's journal does, whatever its name."""
+    if not (Path(path).is_file() and os.access(path, os.R_OK)):
+        return False
+    with Path(path).open("rb") as stream:
+        return b'"kind":"journal"' in stream.read(120).replace(b" ", b"")
+
+
+def check_replaceable(path: PathLike) -> Path:
+    """As `check_writable`, for a write that would discard what is there."""
+    destination = check_writable(path)
+    if destination.exists() and not destination.is_file():
+        raise InputError(f"cannot write {path}: it is not a plain file")
+    if holds_journal(destination):
+        raise InputError(f"cannot write {path}: it is a study's journal, whose trials would be lost")
+    return destination
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block ends without an error."""
-    destination = check_writable(path).resolve()
-    if destination.exists() and not destination.is_file():
-        raise InputError(f"cannot write {path}: it is not a plain file")
+    destination = check_replaceable(path).resolve()
     scratch = destination.with_name(f".{secrets.token_hex(6)}{destination.suffix}")
     try:
         yield scratch
@@ -38,10 +54,21 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if destination.exists():
             shutil.copymode(destination, scratch)
         scratch.replace(destination)
+        _sync_folder(destination.parent)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Without this a power cut can lose a new file's name. Some file systems cannot do it."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

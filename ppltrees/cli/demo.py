@@ -23,11 +23,11 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Learn a hidden tree, then a causal graph, and compare each with the truth."""
-    from ppltrees.compare import compare
+    from ppltrees.comparison.compare import compare
     from ppltrees.graphs.discover import discover
     from ppltrees.plots.figures import plot
-    from ppltrees.scm.demo_models import outage, web_service
-    from ppltrees.trees.learn import learn_tree
+    from ppltrees.simulation.demo_models import outage, web_service
+    from ppltrees.trees.exact.learn import learn_tree
 
     check_destinations(picture=picture)
     graph_picture = picture.with_stem(f"{picture.stem}-graph")

@@ -86,7 +86,7 @@ def discover(
             algorithm=algorithm,
             weights=weights,
         )
-    deliver(posterior, as_json, output, picture, trusted=posterior.converged is not False)
+    deliver(posterior, as_json, output, picture)
 
 
 def _number(option: str, text: str) -> float:

@@ -50,7 +50,7 @@ def learn_tree(
     from ppltrees.scm.network import Network
     from ppltrees.tables.reading import read_table
     from ppltrees.tables.writing import write_table
-    from ppltrees.trees.learn import learn_tree as learn
+    from ppltrees.trees.exact.learn import learn_tree as learn
 
     check_destinations(output, picture, sources=[Path(oracle)])
     known = read_table(answers) if answers is not None and check_writable(answers).exists() else None
@@ -85,7 +85,7 @@ def learn_tree(
             raise
     if answers is not None:
         write_table(found.answers, answers)
-    deliver(found, as_json, output, picture, trusted=found.verified)
+    deliver(found, as_json, output, picture)
 
 
 def _shape(structure: str | None) -> object:

@@ -91,7 +91,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare a learned model with the truth."""
-    from ppltrees.compare import compare as compare_models
+    from ppltrees.comparison.compare import compare as compare_models
     from ppltrees.formats.files import is_model_file, load
     from ppltrees.tables.reading import read_table
 
@@ -128,7 +128,7 @@ def show(
 
 def _network(loaded: Any, rate: float | None) -> Any:
     from ppltrees.scm.network import Network
-    from ppltrees.scm.tree import CausalTree
+    from ppltrees.scm.trees.tree import CausalTree
 
     network = Network.of(loaded)
     if rate is None:

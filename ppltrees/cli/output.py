@@ -10,11 +10,12 @@ from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError
 
 
-def check_destinations(output: Path | None = None, picture: Path | None = None, sources: Sequence[Path] = ()) -> None:
+def check_destinations(
+    output: Path | None = None, picture: Path | None = None, sources: Sequence[Path | None] = ()
+) -> None:
     """Call before the work, so that a mistyped path costs neither its result nor a file in `sources`."""
-    for source in sources:
-        if output is not None and output.exists() and source.exists() and output.samefile(source):
-            raise InputError(f"--output would overwrite {source}, which this command reads")
+    check_not_read(output, sources)
+    check_not_read(picture, sources)
     if output is not None:
         from ppltrees.formats.files import check_model_path
 
@@ -25,28 +26,35 @@ def check_destinations(output: Path | None = None, picture: Path | None = None, 
         check_picture_path(picture)
 
 
+def check_not_read(destination: Path | None, sources: Sequence[Path | None]) -> None:
+    """A source need not exist yet, as with the journal of a new study."""
+    for source in sources:
+        if destination is None or source is None:
+            continue
+        both_exist = destination.exists() and source.exists()
+        if destination.samefile(source) if both_exist else destination.resolve() == source.resolve():
+            raise InputError(f"writing {destination} would overwrite {source}, which this command reads")
+
+
 def show_description(description: Description, as_json: bool) -> None:
     print(json.dumps(description.to_dict(), indent=2, allow_nan=False) if as_json else description.text())
 
 
 def deliver(
-    result: Described,
-    as_json: bool,
-    output: Path | None = None,
-    picture: Path | None = None,
-    trusted: bool = True,
+    result: Described, as_json: bool, output: Path | None = None, picture: Path | None = None, rows: bool = False
 ) -> None:
-    """Print, save and draw a result, then exit with status 1 if it is not to be trusted."""
+    """Print, save and draw a result, then exit with status 1 if it has problems."""
+    description = result.describe()
     try:
         if output is not None:
             from ppltrees.formats.files import save
 
-            save(result, output)
+            save(result, output, rows=rows)
     finally:
-        show_description(result.describe(), as_json)
+        show_description(description, as_json)
     if picture is not None:
         from ppltrees.plots.figures import plot
 
         plot(result, picture)
-    if not trusted:
+    if description.problems:
         raise typer.Exit(1)

@@ -28,7 +28,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a causal relational network. Run it again to resume; run it under torchrun for several processes."""
-    from ppltrees.crn import training
+    from ppltrees.crn.training import loop as training
 
     given = {"start_from": start_from, "steps": steps, "seed": seed}
     changes = {key: value for key, value in given.items() if value is not None}

@@ -43,7 +43,7 @@ def fit_tree(
 ) -> None:
     """Find the hidden tree behind trials that were already run."""
     import ppltrees as pt
-    from ppltrees.trees.noisy.journal import is_journal
+    from ppltrees.studies.journal import is_journal
 
     check_destinations(output, picture)
     prior, names = pt.TreePrior(max_degree=max_degree), None if inputs is None else comma_list(inputs)
@@ -56,8 +56,7 @@ def fit_tree(
             posterior = pt.Study(journal=file, prior=prior, seed=seed).posterior()
         else:
             posterior = pt.fit_tree(pt.read_table(file), outcome or "failed", names, trials, prior, seed)
-        trusted = posterior.adequate is not False
-    deliver(posterior, as_json, output, picture, trusted)
+    deliver(posterior, as_json, output, picture)
 
 
 def explore(
@@ -111,10 +110,9 @@ def explore(
         if not posterior.causes:
             notes.append(f"The command is given {first}=0 or {first}=1, in that letter case. Check that it reads them.")
         posterior = replace(posterior, notes=(*posterior.notes, *notes))
-        trusted = posterior.adequate is not False
     if trial.last_failure:  # It may hold secrets, so it is not saved with the result.
         print(printable(f"The last failing run ended with: {trial.last_failure}"), file=sys.stderr)
-    deliver(posterior, as_json, output, picture, trusted)
+    deliver(posterior, as_json, output, picture)
 
 
 def ask(

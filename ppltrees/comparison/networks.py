@@ -12,8 +12,8 @@ from ppltrees.base.errors import LimitError
 from ppltrees.base.names import NameFinder
 from ppltrees.base.seeds import Seed, child_seed
 from ppltrees.comparison.structure import Edge, check_same_names, edge_differences, separation_agreement
-from ppltrees.scm.interventional import SAMPLED_ROWS, exact_marginals, sampled_marginals
 from ppltrees.scm.network import Network
+from ppltrees.scm.queries.interventional import SAMPLED_ROWS, exact_marginals, sampled_marginals
 from ppltrees.scm.variable import Variable
 
 DISTANCES = ["total_variation", "kl"]
@@ -26,6 +26,7 @@ class NetworkComparison(Described):
     They are None when the truth is a bare edge list.
     """
 
+    kind = "network-comparison"
     learned: object
     truth: Network | None
     true_edges: list[Edge]

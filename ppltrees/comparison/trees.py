@@ -12,15 +12,15 @@ from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError, listed
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.comparison.structure import Edge, check_same_names
-from ppltrees.scm.draft import Draft
-from ppltrees.scm.gates import parent_settings
+from ppltrees.scm.builders import parent_settings
 from ppltrees.scm.network import Network
-from ppltrees.scm.normal_form import Group, canonical, groups
-from ppltrees.scm.probes import boundary_settings
-from ppltrees.scm.propagation import target_probability
-from ppltrees.scm.settings import Settings, settings_matrix
-from ppltrees.scm.shape import tree_of_shape
-from ppltrees.scm.tree import CausalTree
+from ppltrees.scm.trees.draft import Draft
+from ppltrees.scm.trees.normal_form import Group, canonical, groups
+from ppltrees.scm.trees.probes import boundary_settings
+from ppltrees.scm.trees.propagation import target_probability
+from ppltrees.scm.trees.settings import Settings, settings_matrix
+from ppltrees.scm.trees.shape import tree_of_shape
+from ppltrees.scm.trees.tree import CausalTree
 
 MOST_ENUMERATED_INPUTS = 16
 SAMPLED_SETTINGS = 10_000
@@ -65,6 +65,7 @@ class Nesting:
 class TreeComparison(Described):
     """Errors are absolute differences in P(target = 1). They are None when the truth is a bare edge list."""
 
+    kind = "tree-comparison"
     learned: CausalTree
     truth: CausalTree
     predictions: pd.DataFrame | None = None

@@ -14,10 +14,11 @@ from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.storage import PathLike
-from ppltrees.crn.paper import CRN, sample_numbers
+from ppltrees.crn.paper.networks import CRN, sample_numbers
 from ppltrees.crn.weights import Model, chosen_model
+from ppltrees.scm.builders import categorical
+from ppltrees.scm.domain import State
 from ppltrees.scm.network import Network
-from ppltrees.scm.variable import State, categorical
 
 
 class Belief(Described):

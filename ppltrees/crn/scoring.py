@@ -12,8 +12,8 @@ from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.progress import report
 from ppltrees.base.storage import PathLike
-from ppltrees.crn.packing import PackedTable, pack
-from ppltrees.crn.relational import RelationalNetwork, edge_logits
+from ppltrees.crn.relational.network import RelationalNetwork, edge_logits
+from ppltrees.crn.relational.packing import PackedTable, pack
 from ppltrees.crn.weights import Model, chosen_model
 from ppltrees.tables.encoded import MAX_STATES as MAX_CODES
 from ppltrees.tables.encoded import MISSING, EncodedTable

@@ -14,8 +14,8 @@ import torch
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.seeds import Seed, child_seed
 from ppltrees.base.storage import PathLike, write_bytes
-from ppltrees.crn.paper import CRN, LSTMBaseline
-from ppltrees.crn.relational import RelationalNetwork
+from ppltrees.crn.paper.networks import CRN, LSTMBaseline
+from ppltrees.crn.relational.network import RelationalNetwork
 from ppltrees.crn.settings import Kind, NetworkSettings, PaperSettings, RelationalSettings, Settings, validated
 
 Model = CRN | LSTMBaseline | RelationalNetwork

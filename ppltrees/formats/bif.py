@@ -5,16 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from pgmpy.readwrite import BIFReader, BIFWriter
+
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.errors import InputError
 from ppltrees.base.names import NameFinder
-from ppltrees.base.quiet import quietly
 from ppltrees.formats.exchange import assemble, written
+from ppltrees.scm.mechanisms.base import check_table_size
 from ppltrees.scm.network import Network
-from ppltrees.scm.variable import check_table_size
-
-with quietly():
-    from pgmpy.readwrite import BIFReader, BIFWriter
 
 COMMENT = re.compile(r'("[^"\n]*")|/\*.*?(?:\*/|\Z)|//[^\n]*', re.DOTALL)
 BLOCK = re.compile(r"\s*+(network|variable|probability)\b([^{}]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}\s*+;?", re.IGNORECASE)
@@ -42,8 +40,7 @@ def read_bif(text: str) -> Network:
         tidy.append(f"probability ( {alias[name]}{given} ) {{\n{_rows(name, causes, body, states)}}}\n")
     if not states:
         raise InputError("it declares no variable")
-    with quietly():
-        columns = BIFReader(string="".join(tidy)).variable_cpds
+    columns = BIFReader(string="".join(tidy)).variable_cpds
     return assemble(states, parents, {name: columns[alias[name]] for name in parents}, dict(declared))
 
 

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr, TypeAdapter
 
+from ppltrees.base.errors import InputError
+from ppltrees.scm import mechanisms
+from ppltrees.scm.domain import NUMBERS, Domain
+from ppltrees.scm.mechanisms.base import Mechanism, MechanismPosterior
+from ppltrees.scm.mechanisms.table import Table
 from ppltrees.scm.network import Network
-from ppltrees.scm.variable import Variable, categorical
+from ppltrees.scm.variable import Variable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 StoredState = StrictBool | StrictInt | StrictFloat | StrictStr
 
@@ -19,18 +27,82 @@ class Record(BaseModel):
 
 
 class Document(Record):
-    """A whole file. Each subclass has a `kind`, `of(thing)` to build it and `restore()` to get it back."""
+    """A whole file. Each subclass has a `kind`, `of(thing, rows)` to build it and `restore()` to get it back."""
 
     format: Literal["ppltrees"] = "ppltrees"
     version: int = FORMAT_VERSION
 
 
-class VariableRecord(Record):
+class DomainRecord(Record):
+    """`states` is null for a continuous variable."""
+
     name: str
-    states: list[StoredState] = [0, 1]
+    states: list[StoredState] | None = [0, 1]
+    ordered: bool = False
+    cut_points: list[float] = []
+
+    @staticmethod
+    def fields_of(name: str, domain: Domain) -> dict[str, Any]:
+        return {"name": name, "states": domain.states, "ordered": domain.ordered, "cut_points": domain.cuts}
+
+    @property
+    def domain(self) -> Domain:
+        if self.states is None:
+            return NUMBERS
+        return Domain(Domain.of(self.states, self.name).states, self.ordered, tuple(self.cut_points))
+
+
+class MechanismRecord(Record):
+    """A mechanism, or a posterior over one: its kind, and the fields of its dataclass."""
+
+    kind: str
+    parameters: dict[str, Any]
+
+    @classmethod
+    def of(cls, mechanism: Mechanism | MechanismPosterior, context: object = None) -> MechanismRecord:
+        parameters = _adapter(type(mechanism)).dump_python(mechanism, mode="json", context=context)
+        return cls(kind=mechanism.kind, parameters=parameters)
+
+    def restore(self, base: type, context: object = None) -> Any:
+        """`base` is Mechanism or MechanismPosterior."""
+        return _adapter(_class_of(self.kind, base)).validate_python(self.parameters, context=context)
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+@cache
+def _class_of(kind: str, base: type) -> type:
+    if kind in (module.name for module in pkgutil.iter_modules(mechanisms.__path__)):
+        for each in vars(import_module(f"{mechanisms.__name__}.{kind}")).values():
+            if isinstance(each, type) and issubclass(each, base) and getattr(each, "kind", None) == kind:
+                return each
+    raise InputError(f"it has a mechanism of the kind {kind!r}, which this ppltrees does not know")
+
+
+class VariableRecord(DomainRecord):
+    """A variable has a `table`, another `mechanism`, or neither if it is an input of unknown rate."""
+
     parents: list[str] = []
     latent: bool = False
     table: list[list[float]] | None
+    mechanism: MechanismRecord | None = None
+
+    @classmethod
+    def of(cls, variable: Variable) -> VariableRecord:
+        mechanism, table, other = variable.mechanism, None, None
+        if isinstance(mechanism, Table):
+            table = mechanism.cells.reshape(-1, variable.domain.size).tolist()
+        elif isinstance(mechanism, Mechanism):
+            other = MechanismRecord.of(mechanism)
+        domain = cls.fields_of(variable.name, variable.domain)
+        return cls(**domain, parents=list(variable.parents), latent=variable.latent, table=table, mechanism=other)
+
+    def restore(self) -> Variable:
+        mechanism = self.table if self.mechanism is None else self.mechanism.restore(Mechanism)
+        return Variable(self.name, self.domain, self.parents, mechanism, self.latent)
 
 
 class NetworkRecord(Record):
@@ -38,33 +110,25 @@ class NetworkRecord(Record):
 
     target: str | None = None
     variables: list[VariableRecord]
+    problems: list[str] = []
+    unoriented: list[tuple[str, str]] = []
 
     @classmethod
     def of(cls, network: Network) -> NetworkRecord:
-        variables = [
-            VariableRecord(
-                name=each.name,
-                states=list(each.states),
-                parents=list(each.parents),
-                latent=each.latent,
-                table=None if each.table is None else each.table.reshape(-1, len(each.states)).tolist(),
-            )
-            for each in network.variables.values()
-        ]
-        return cls(target=getattr(network, "target", None), variables=variables)
+        return cls(
+            target=getattr(network, "target", None),
+            variables=[VariableRecord.of(each) for each in network.variables.values()],
+            problems=list(network.problems),
+            unoriented=sorted(network.unoriented),
+        )
 
     def restore(self) -> Network:
-        variables = [
-            Variable(each.name, tuple(each.states), tuple(each.parents), None, each.latent)
-            if each.table is None
-            else categorical(each.name, each.states, each.parents, each.table, each.latent)
-            for each in self.variables
-        ]
+        variables = [each.restore() for each in self.variables]
         if self.target is None:
-            return Network(variables)
-        from ppltrees.scm.tree import CausalTree
+            return Network(variables).doubted(self.problems, self.unoriented)
+        from ppltrees.scm.trees.tree import CausalTree
 
-        return CausalTree(variables, self.target)
+        return CausalTree(variables, self.target).doubted(self.problems)
 
 
 class NetworkDocument(Document):
@@ -72,7 +136,7 @@ class NetworkDocument(Document):
     network: NetworkRecord
 
     @classmethod
-    def of(cls, network: Network) -> NetworkDocument:
+    def of(cls, network: Network, rows: bool) -> NetworkDocument:
         return cls(network=NetworkRecord.of(network))
 
     def restore(self) -> Network:

@@ -2,8 +2,8 @@
 
 from ppltrees.base.description import printable
 from ppltrees.scm.network import Network
-from ppltrees.scm.outline import read_logic
-from ppltrees.scm.tree import CausalTree
+from ppltrees.scm.trees.outline import read_logic
+from ppltrees.scm.trees.tree import CausalTree
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 

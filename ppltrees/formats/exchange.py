@@ -9,11 +9,12 @@ import numpy as np
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError, unknown_name
-from ppltrees.base.quiet import quietly
+from ppltrees.scm.domain import Domain, State
+from ppltrees.scm.mechanisms.table import Table
 from ppltrees.scm.network import Network
 from ppltrees.scm.pgmpy_bridge import to_pgmpy
-from ppltrees.scm.tree import CausalTree
-from ppltrees.scm.variable import State, Variable
+from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.scm.variable import Variable
 
 # Both formats hold only text states and no roles, so one property of each variable carries the rest.
 MARKS = re.compile(r"ppltrees\s*=([\w ]*)")
@@ -56,9 +57,9 @@ def written(
         replace(
             each,
             name=alias[name],
-            states=tuple(map(stand_in, each.states)),
+            domain=Domain(tuple(map(stand_in, each.states))),
             parents=tuple(alias[parent] for parent in each.parents),
-            table=each.known_table(),
+            mechanism=Table(each.known_table()),
         )
         for name, each in network.variables.items()
     )
@@ -67,8 +68,7 @@ def written(
         roles = {"latent": each.latent, "target": name == getattr(network, "target", None)}
         if marks := [*sorted(kinds), *(role for role, holds in roles.items() if holds)]:
             model.nodes[alias[name]]["ppltrees"] = " ".join(marks)
-    with quietly():
-        text = re.sub(r"standin\d{9}", lambda token: real[token[0]], str(writer(model)))
+    text = re.sub(r"standin\d{9}", lambda token: real[token[0]], str(writer(model)))
     try:
         restored = read(text)
     except ValueError as error:

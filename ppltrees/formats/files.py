@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, LimitError, listed
-from ppltrees.base.storage import PathLike, check_writable, read_text, write_bytes
+from ppltrees.base.storage import PathLike, check_replaceable, read_text, write_bytes
 from ppltrees.formats.documents import FORMAT_VERSION
 from ppltrees.scm.network import Network
 
@@ -19,10 +20,10 @@ MAX_EXCHANGE_BYTES = 2**25
 SUFFIXES = (".json", ".bif", ".xmlbif", ".xml", ".dot")
 # By name, so that opening one kind of file does not import every learner.
 DOCUMENTS = {
-    "network": ("Network", "documents"),
-    "learned-tree": ("LearnedTree", "learned_tree"),
-    "tree-posterior": ("TreePosterior", "tree_posterior"),
-    "graph-posterior": ("GraphPosterior", "graph_posterior"),
+    "network": "documents.NetworkDocument",
+    "learned-tree": "learned_tree.LearnedTreeDocument",
+    "tree-posterior": "tree_posterior.TreePosteriorDocument",
+    "graph-posterior": "graph_posterior.GraphPosteriorDocument",
 }
 
 
@@ -49,11 +50,14 @@ def load(path: PathLike) -> Any:
         raise kind(f"cannot read {path}: {error}") from error
 
 
-def save(model: object, path: PathLike) -> None:
-    """Write a model or result. JSON keeps all of it; the other formats take a result's single best model."""
+def save(model: object, path: PathLike, *, rows: bool = False) -> None:
+    """Write a model or result. JSON keeps all of it; the other formats take a result's single best model.
+
+    A posterior holds the rows that it was learned from only with `rows`.
+    """
     suffix = _suffix(path)
     if suffix == ".json":
-        text = _json_text(model)
+        text = _json_text(model, rows)
     elif suffix == ".dot":
         from ppltrees.formats.dot import dot_text
 
@@ -74,7 +78,7 @@ def save(model: object, path: PathLike) -> None:
 
 def check_model_path(path: PathLike) -> None:
     _suffix(path)
-    check_writable(path)
+    check_replaceable(path)
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -88,15 +92,14 @@ def _suffix(path: PathLike) -> str:
 
 
 def _document_type(kind: str) -> Any:
-    name, module = DOCUMENTS[kind]
-    return getattr(import_module(f"ppltrees.formats.{module}"), f"{name}Document")
+    module, name = DOCUMENTS[kind].split(".")
+    return getattr(import_module(f"ppltrees.formats.{module}"), name)
 
 
-def _json_text(model: object) -> str:
-    ancestry = {each.__name__ for each in type(model).__mro__ if each.__module__.startswith("ppltrees.")}
-    for kind, (name, _) in DOCUMENTS.items():
-        if name in ancestry:
-            return f"{_document_type(kind).of(model).model_dump_json()}\n"
+def _json_text(model: object, rows: bool) -> str:
+    kind = "network" if isinstance(model, Network) else model.kind if isinstance(model, Described) else ""
+    if kind in DOCUMENTS:
+        return f"{_document_type(kind).of(model, rows).model_dump_json()}\n"
     raise InputError(
         f"cannot save a {type(model).__name__}: save takes a result or a model (see Network.from_pgmpy), then a path"
     )
@@ -109,8 +112,9 @@ def _read_json(text: str) -> Any:
         raise InputError(f"it is not whole JSON ({error}); is the file cut short?") from error
     if not isinstance(content, dict) or content.get("format") != "ppltrees":
         raise InputError('it is not a ppltrees model: it lacks "format": "ppltrees"')
-    if content.get("version") != FORMAT_VERSION:
-        raise InputError(f"its format version is {content.get('version')!r}, and this ppltrees reads {FORMAT_VERSION}")
+    if content.get("version") not in range(1, FORMAT_VERSION + 1):
+        version = content.get("version")
+        raise InputError(f"its format version is {version!r}, and this ppltrees reads 1 to {FORMAT_VERSION}")
     if str(content.get("kind")) not in DOCUMENTS:
         raise InputError(f"its kind is {content.get('kind')!r}, not one of {listed(DOCUMENTS)}")
     try:

@@ -14,12 +14,13 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bools
+from ppltrees.base.chains import Diagnostics
 from ppltrees.base.errors import InputError
 from ppltrees.formats.documents import Document, Record, StoredState
-from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, Algorithm, Diagnostics, GraphDraws
+from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, Algorithm, GraphDraws
 from ppltrees.graphs.parent_sets import NO_PARENT, causal_order, distinct_families, from_adjacency
-from ppltrees.graphs.posterior import GraphPosterior
 from ppltrees.graphs.prior import MAX_FAMILY_CELLS, GraphPrior
+from ppltrees.graphs.result.posterior import GraphPosterior
 from ppltrees.tables.encoded import MAX_STATES, MISSING, EncodedTable
 from ppltrees.tables.encoding import MAX_CELLS, MAX_VARIABLES, TableReport
 from ppltrees.tables.targets import Conditions
@@ -63,7 +64,7 @@ class GraphPosteriorDocument(Document):
     arrays: ArraysRecord
 
     @classmethod
-    def of(cls, posterior: GraphPosterior) -> GraphPosteriorDocument:
+    def of(cls, posterior: GraphPosterior, rows: bool) -> GraphPosteriorDocument:
         table, reading, draws, design = (
             posterior.table,
             posterior.reading,

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ppltrees.base.errors import InputError
 from ppltrees.formats.documents import Document, NetworkRecord
-from ppltrees.scm.tree import CausalTree
-from ppltrees.trees.result import LearnedTree
+from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.trees.exact.result import LearnedTree
 
 _PLAIN_FIELDS = [each.name for each in fields(LearnedTree) if each.name not in ("tree", "answers", "history")]
 
@@ -38,7 +38,7 @@ class LearnedTreeDocument(Document):
     history: list[tuple[int, float]]
 
     @classmethod
-    def of(cls, found: LearnedTree) -> LearnedTreeDocument:
+    def of(cls, found: LearnedTree, rows: bool) -> LearnedTreeDocument:
         characters = found.answers[list(found.tree.inputs)].to_numpy(np.uint8) + ord("0")
         return cls(
             tree=NetworkRecord.of(found.tree),

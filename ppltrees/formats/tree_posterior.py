@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ppltrees.base.errors import InputError
 from ppltrees.formats.documents import Document, NetworkRecord, Record
-from ppltrees.scm.propagation import FlatTree, flat_tree
-from ppltrees.scm.tree import CausalTree
-from ppltrees.trees.noisy.journal import Bitstring
+from ppltrees.scm.trees.propagation import FlatTree, flat_tree
+from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.studies.journal import Bitstring
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.trials import MAX_TRIALS_A_ROW, Trials, bitstrings, from_bitstrings
 
@@ -54,7 +54,7 @@ class TreePosteriorDocument(Document):
     draws: list[DrawRecord]
 
     @classmethod
-    def of(cls, posterior: TreePosterior) -> TreePosteriorDocument:
+    def of(cls, posterior: TreePosterior, rows: bool) -> TreePosteriorDocument:
         trials = posterior.trials
         return cls(
             tree=NetworkRecord.of(posterior.tree),

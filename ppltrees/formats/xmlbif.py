@@ -3,20 +3,17 @@
 from xml.etree.ElementTree import ParseError
 from xml.sax.saxutils import escape
 
+from pgmpy.readwrite import XMLBIFReader, XMLBIFWriter
+
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.errors import InputError
-from ppltrees.base.quiet import quietly
 from ppltrees.formats.exchange import assemble, written
 from ppltrees.scm.network import Network
-
-with quietly():
-    from pgmpy.readwrite import XMLBIFReader, XMLBIFWriter
 
 
 def read_xmlbif(text: str) -> Network:
     try:
-        with quietly():
-            found = XMLBIFReader(string=text.lstrip())
+        found = XMLBIFReader(string=text.lstrip())
         distinct_names("variable", [name.strip() for name in found.variables])
         distinct_names("table", [each.text.strip() for each in found.network.findall("DEFINITION/FOR")])
         states = {name.strip(): [state.strip() for state in each] for name, each in found.variable_states.items()}

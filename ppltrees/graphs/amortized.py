@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from ppltrees.base.arrays import Bools, Floats, Ints, compiled
+from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.base.compiling import compiled
 from ppltrees.base.storage import PathLike
-from ppltrees.crn.relational import RelationalNetwork
+from ppltrees.crn.relational.network import RelationalNetwork
 from ppltrees.crn.scoring import edge_scores, pack_encoded
 from ppltrees.crn.weights import Model, chosen_model
 from ppltrees.graphs.prior import MAX_FAMILY_CELLS

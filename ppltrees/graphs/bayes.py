@@ -6,17 +6,17 @@ import numpy as np
 
 from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, LimitError, unknown_name
-from ppltrees.graphs.catalogue import FEW_VARIABLES
-from ppltrees.graphs.checks import check_conditions, misfit_penalty
-from ppltrees.graphs.consensus import median_graph, mended
 from ppltrees.graphs.constraints import Constraints
 from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, GraphDraws
-from ppltrees.graphs.exact import MAX_EXACT_VARIABLES, exact_posterior
-from ppltrees.graphs.imputation import Imputer
+from ppltrees.graphs.fitting.imputation import Imputer
 from ppltrees.graphs.parent_sets import from_adjacency
 from ppltrees.graphs.prior import GraphPrior
-from ppltrees.graphs.sampler import sample_graphs
-from ppltrees.graphs.score import counted_rows, scoring_model
+from ppltrees.graphs.result.checks import check_conditions, misfit_penalty
+from ppltrees.graphs.result.consensus import median_graph, mended
+from ppltrees.graphs.scores.tables import counted_rows, scoring_model
+from ppltrees.graphs.search.catalogue import FEW_VARIABLES
+from ppltrees.graphs.search.exact import MAX_EXACT_VARIABLES, exact_posterior
+from ppltrees.graphs.search.sampler import sample_graphs
 from ppltrees.tables.encoded import EncodedTable
 from ppltrees.tables.encoding import TableReport
 

@@ -12,13 +12,13 @@ from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.seeds import Seed, child_seed, generator
 from ppltrees.base.storage import PathLike
 from ppltrees.graphs.bayes import bayesian_graphs
-from ppltrees.graphs.consensus import median_graph
 from ppltrees.graphs.constraints import Constraints, Edges, constraints_on
 from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, GraphDraws
 from ppltrees.graphs.equivalence import even_out
 from ppltrees.graphs.parent_sets import from_adjacency
-from ppltrees.graphs.posterior import GraphPosterior
 from ppltrees.graphs.prior import GraphPrior, as_prior
+from ppltrees.graphs.result.consensus import median_graph
+from ppltrees.graphs.result.posterior import GraphPosterior
 from ppltrees.tables.columns import Bins
 from ppltrees.tables.encoded import EncodedTable
 from ppltrees.tables.encoding import encode_table

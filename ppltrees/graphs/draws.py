@@ -4,22 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ppltrees.base.arrays import Floats
+from ppltrees.base.chains import Diagnostics
 from ppltrees.graphs.parent_sets import Parents
 
 CHAINS = 4
 DRAWS_PER_CHAIN = 250
 
 Algorithm = Literal["exact", "mcmc", "crn"]
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """The worst split R-hat and effective sample size, over the score and the edges that mix most slowly."""
-
-    r_hat: float
-    effective_draws: float
-    converged: bool
-    moves: int
 
 
 @dataclass(frozen=True, eq=False)

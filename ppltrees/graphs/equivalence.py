@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools, compiled
+from ppltrees.base.arrays import Bools
+from ppltrees.base.compiling import compiled
 
 SWEEPS = 30
 

@@ -9,8 +9,8 @@ from ppltrees.base.description import printable
 from ppltrees.base.errors import InputError
 from ppltrees.comparison.networks import NetworkComparison, state_positions
 from ppltrees.comparison.trees import TreeComparison
-from ppltrees.scm.elimination import query_draws
 from ppltrees.scm.network import Network
+from ppltrees.scm.queries.elimination import query_draws
 
 MOST_POINTS = 3000
 WORST_SHOWN = 12

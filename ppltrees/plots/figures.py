@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppltrees.base.errors import InputError, unknown_name
-from ppltrees.base.quiet import quietly
-from ppltrees.base.storage import PathLike, check_writable, replacing
+from ppltrees.base.description import Described
+from ppltrees.base.errors import InputError, TrustWarning, unknown_name
+from ppltrees.base.storage import PathLike, check_replaceable, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
-# For each class, its kinds of picture with the default first. By name, so that one plot does not import every learner.
+# The pictures of each kind of thing, the default first. By name, so that one plot does not import every learner.
 PICTURES = {
-    "CausalTree": {"tree": "trees.draw_tree"},
-    "Network": {"graph": "graphs.draw_network"},
-    "LearnedTree": {"tree": "trees.draw_learned_tree", "progress": "trees.draw_learning_curve"},
-    "TreePosterior": {
+    "tree": {"tree": "trees.draw_tree"},
+    "network": {"graph": "graphs.draw_network"},
+    "learned-tree": {"tree": "trees.draw_learned_tree", "progress": "trees.draw_learning_curve"},
+    "tree-posterior": {
         "tree": "trials.draw_tree_posterior",
         "inputs": "trials.draw_input_effects",
         "progress": "trials.draw_uncertainty",
     },
-    "GraphPosterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
-    "TreeComparison": {"predictions": "comparison.draw_tree_comparison"},
-    "NetworkComparison": {"interventions": "comparison.draw_network_comparison"},
+    "graph-posterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
+    "tree-comparison": {"predictions": "comparison.draw_tree_comparison"},
+    "network-comparison": {"interventions": "comparison.draw_network_comparison"},
 }
 
 
 def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None) -> Figure:
     """A matplotlib figure of a model, a learner's result or a comparison, saved to `path` if that is given."""
-    kinds = next((PICTURES[each.__name__] for each in type(thing).__mro__ if each.__name__ in PICTURES), None)
+    kinds = PICTURES.get(thing.kind) if isinstance(thing, Described) else None
     if kinds is None:
         raise InputError(f"plot takes a model, a learner's result or a comparison, not a {type(thing).__name__}")
     if kind is not None and kind not in kinds:
@@ -40,7 +41,9 @@ def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None
     if path is not None:
         check_picture_path(path)
     module, function = kinds[kind or next(iter(kinds))].split(".")
-    with quietly():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name that the font lacks is drawn as boxes.
+        warnings.filterwarnings("ignore", category=TrustWarning)  # The picture itself shows the problems.
         figure: Figure = getattr(import_module(f"ppltrees.plots.{module}"), function)(thing)
         if path is not None:
             _save(figure, path)
@@ -50,7 +53,7 @@ def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None
 def check_picture_path(path: PathLike) -> None:
     if Path(path).suffix.lower() not in PICTURE_SUFFIXES:
         raise InputError(f"cannot draw {path}: a picture's name ends in .png, .svg or .pdf")
-    check_writable(path)
+    check_replaceable(path)
 
 
 def _save(figure: Figure, path: PathLike) -> None:

@@ -22,7 +22,7 @@ from ppltrees.plots.layout import layered
 from ppltrees.scm.network import Network
 
 if TYPE_CHECKING:
-    from ppltrees.graphs.posterior import GraphPosterior
+    from ppltrees.graphs.result.posterior import GraphPosterior
 
 MOST_NODES = 1000
 MOST_EDGES = 3000

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppltrees.base.description import printable
-from ppltrees.scm.outline import Branch, outline
-from ppltrees.scm.tree import CausalTree
+from ppltrees.scm.trees.outline import Branch, outline
+from ppltrees.scm.trees.tree import CausalTree
 
 if TYPE_CHECKING:
-    from ppltrees.trees.result import LearnedTree
+    from ppltrees.trees.exact.result import LearnedTree
 
 MOST_ROWS = 128
 DEEPEST = 24

@@ -1,22 +1,24 @@
-"""A causal Bayesian network over discrete variables."""
+"""A causal Bayesian network."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ppltrees.base.arguments import distinct_names, fraction, whole_number
-from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import InputError, LimitError, unknown_name
+from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.result import Result, warn_of
 from ppltrees.base.seeds import Seed, generator
-from ppltrees.scm.variable import State, Variable, checked
+from ppltrees.scm.domain import Codes, State
+from ppltrees.scm.queries.elimination import query_draws
+from ppltrees.scm.structure import Structure
+from ppltrees.scm.variable import Variable
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -25,35 +27,33 @@ if TYPE_CHECKING:
 MAX_SAMPLED_CELLS = 10**9
 
 
-class Network(Described):
-    """An immutable causal model: a Pyro program that also answers exact queries."""
+class Network(Structure, Described):
+    """An immutable causal model: a Pyro program that also answers queries.
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
-        declared = list(variables)
-        if not declared or not all(isinstance(variable, Variable) for variable in declared):
-            raise InputError("a model needs one or more variables, made with binary, categorical or a gate")
-        names = distinct_names("variable", [variable.name for variable in declared])
-        sizes = {variable.name: len(variable.states) for variable in declared}
-        for variable in declared:
-            for parent in variable.parents:
-                if parent not in sizes:
-                    raise unknown_name("parent", parent, names, f"of {variable.name!r}")
-        try:
-            order = tuple(TopologicalSorter({each.name: each.parents for each in declared}).static_order())
-        except CycleError as error:
-            raise InputError(f"the graph has a cycle: {' -> '.join(map(repr, error.args[1]))}") from error
-        self._variables = {each.name: checked(each, [sizes[p] for p in each.parents]) for each in declared}
-        self.names: tuple[str, ...] = names
-        self.causal_order: tuple[str, ...] = order
+    A learned one carries its result's `problems`, and the edges that it had to point one way but that are `unoriented`.
+    """
+
+    kind = "network"
+    problems: tuple[str, ...] = ()
+    unoriented: frozenset[tuple[str, str]] = frozenset()
+
+    @property
+    def trusted(self) -> bool:
+        return not self.problems
+
+    def doubted(self, problems: Iterable[str], unoriented: Iterable[tuple[str, str]] = ()) -> Self:
+        """The same model, carrying these doubts."""
+        twin = copy.copy(self)
+        twin.problems, twin.unoriented = tuple(problems), frozenset(unoriented)
+        return twin
 
     @staticmethod
     def of(result: object, wanted: str = "a model or a learner's result") -> Network:
         """A model itself, a pgmpy model converted, or the single best model in a learner's result."""
-        if hasattr(result, "get_cpds"):
+        if isinstance(model := result.best_model if isinstance(result, Result) else result, Network):
+            return model
+        if type(result).__module__.startswith("pgmpy."):
             return Network.from_pgmpy(result)
-        for model in (result, getattr(result, "tree", None), getattr(result, "network", None)):
-            if isinstance(model, Network):
-                return model
         raise InputError(f"expected {wanted}, not a {type(result).__name__}")
 
     @classmethod
@@ -90,29 +90,6 @@ class Network(Described):
     def graph(self) -> nx.DiGraph:
         """A fresh copy, so that editing it cannot change the model."""
         return self.to_networkx()
-
-    @property
-    def variables(self) -> Mapping[str, Variable]:
-        return MappingProxyType(self._variables)
-
-    @property
-    def edges(self) -> list[tuple[str, str]]:
-        return [(parent, each.name) for each in self._variables.values() for parent in each.parents]
-
-    @property
-    def observed(self) -> tuple[str, ...]:
-        return tuple(name for name, variable in self._variables.items() if not variable.latent)
-
-    def variable(self, name: str) -> Variable:
-        if not isinstance(name, str) or name not in self._variables:
-            raise unknown_name("variable", name, self.names)
-        return self._variables[name]
-
-    def state_indices(self, assignment: Mapping[str, State] | None) -> dict[str, int]:
-        """A `do` or `given` mapping, validated, with each state replaced by its position."""
-        if assignment is not None and not isinstance(assignment, Mapping):
-            raise InputError(f"do and given map each variable to a state, but got {assignment!r}")
-        return {name: self.variable(name).index_of(state) for name, state in (assignment or {}).items()}
 
     def model(self, n: int | None = None) -> dict[str, torch.Tensor]:
         """The Pyro model: a site for each variable, in a plate of `n` rows if given. Returns state indices."""
@@ -170,11 +147,10 @@ class Network(Described):
         self, variable: str, do: Mapping[str, State] | None = None, given: Mapping[str, State] | None = None
     ) -> pd.Series[float]:
         """The exact distribution of `variable` after the interventions `do`, given the evidence."""
-        from ppltrees.scm.exact import exact_distribution
-
         states = self.variable(variable).states
-        probabilities = exact_distribution(self, variable, self.state_indices(do), self.state_indices(given))
-        return pd.Series(probabilities, index=pd.Index(states, name=variable), name="probability")
+        answer = query_draws(self, self.batched_tables(), variable, self.state_indices(do), self.state_indices(given))
+        warn_of(self.problems)
+        return pd.Series(answer.probabilities[0], index=pd.Index(states, name=variable), name="probability")
 
     def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
         evidence = distinct_names("variable", given)
@@ -189,18 +165,6 @@ class Network(Described):
         trails = self._pgmpy_graph.active_trail_nodes(self.variable(name).name, observed=evidence)
         return set(trails[name])
 
-    def ancestors(self, names: Iterable[str], cut: Iterable[str] = ()) -> list[str]:
-        """`names` and all that causes them, in causal order, not looking above the variables in `cut`."""
-        needed, intervened = set(names), set(cut)
-        for name in reversed(self.causal_order):
-            if name in needed and name not in intervened:
-                needed.update(self._variables[name].parents)
-        return [name for name in self.causal_order if name in needed]
-
-    def batched_tables(self) -> dict[str, Floats]:
-        """The known tables with a leading axis of one draw, as `scm.elimination` takes them."""
-        return {name: each.table[None] for name, each in self._variables.items() if each.table is not None}
-
     def describe(self) -> Description:
         rows = [
             (name, ", ".join(map(str, each.states)), ", ".join(each.parents)) for name, each in self._variables.items()
@@ -209,7 +173,7 @@ class Network(Described):
         if latent := [name for name, each in self._variables.items() if each.latent]:
             facts["latent"] = latent
         table = pd.DataFrame(rows, columns=["variable", "states", "parents"])
-        return Description("Causal network", facts, tables={"structure": table})
+        return Description("Causal network", facts, tables={"structure": table}, problems=self.problems or None)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._identity() == other._identity()
@@ -230,23 +194,15 @@ class Network(Described):
         if whole_number("n", n) * len(self.names) > MAX_SAMPLED_CELLS:
             raise LimitError(f"{n:,} rows of {len(self.names)} variables pass the limit of {MAX_SAMPLED_CELLS:,} cells")
 
-    def _labelled(self, indices: Mapping[str, Ints]) -> pd.DataFrame:
-        """Numbers and booleans as plain columns; text as categoricals, which keep the declared order."""
-        columns: dict[str, Any] = {}
-        for name, drawn in indices.items():
-            states = self._variables[name].states
-            if len(set(map(type, states))) == 1 and not isinstance(states[0], str):
-                columns[name] = np.array(states)[drawn]
-            else:
-                columns[name] = pd.Categorical.from_codes(drawn, categories=pd.Index(states))
+    def _labelled(self, indices: Mapping[str, Codes]) -> pd.DataFrame:
+        columns = {name: self.variable(name).domain.decode(codes) for name, codes in indices.items()}
         return pd.DataFrame(columns, copy=False)
 
 
-def _forced_states(variable: Variable, states: Any, rows: int) -> Ints:
-    """State indices for `do`: one for all rows, or one a row with -1 where it is left alone."""
+def _forced_states(variable: Variable, states: Any, rows: int) -> Codes:
+    """Codes for `do`: one for all rows, or one a row that is missing where the row is left alone."""
     if np.ndim(states) == 0:
-        return np.array(variable.index_of(states))
+        return np.array(variable.domain.code(states, variable.name))
     if np.shape(states) != (rows,):
         raise InputError(f"do gives {len(states):,} states for {variable.name!r}, but there are {rows:,} rows")
-    codes, distinct = pd.factorize(np.asarray(states, dtype=object))
-    return np.array([*map(variable.index_of, distinct), -1])[codes]
+    return variable.domain.encode(pd.Series(np.asarray(states, dtype=object), name=variable.name), missing=True)

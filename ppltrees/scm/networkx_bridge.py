@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import networkx as nx
 
 from ppltrees.base.errors import InputError
-from ppltrees.scm.variable import Variable, categorical
+from ppltrees.scm.builders import categorical
+from ppltrees.scm.variable import Variable
 
 
 def to_networkx(variables: Iterable[Variable]) -> nx.DiGraph:

@@ -4,15 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from pgmpy.base import DAG
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork
 
 from ppltrees.base.errors import InputError
-from ppltrees.base.quiet import quietly
-from ppltrees.scm.variable import Variable, check_table_size
-
-with quietly():
-    from pgmpy.base import DAG
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
+from ppltrees.scm.mechanisms.base import check_table_size
+from ppltrees.scm.variable import Variable
 
 
 def pgmpy_graph(names: Iterable[str], edges: Iterable[tuple[str, str]]) -> Any:

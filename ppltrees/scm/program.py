@@ -5,38 +5,26 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyro
-import pyro.distributions as dist
 import torch
 from pyro import poutine
-from pyro.distributions.torch import Categorical
 
 from ppltrees.base.arguments import whole_number
-from ppltrees.base.arrays import Ints
 from ppltrees.base.errors import InputError
 from ppltrees.base.seeds import Seed, child_seed, generator
+from ppltrees.scm.domain import MISSING, Codes
+from ppltrees.scm.mechanisms.distributions import States
+from ppltrees.scm.structure import Structure
+from ppltrees.scm.variable import Variable
 
-if TYPE_CHECKING:
-    from ppltrees.scm.network import Network
-
-NOT_FORCED = -1
+NOT_FORCED = MISSING
 ROWS_AT_ONCE = 2**17
 
 # Pyro's handler stack is global, so one thread's `do` would reach another's draws.
 _stack_lock = threading.RLock()
-
-
-class TableRows(Categorical):
-    """A Categorical drawn by inverting its CDF: one uniform a draw, where torch spends one a state."""
-
-    def sample(self, sample_shape: torch.Size | list[int] | tuple[int, ...] = ()) -> torch.Tensor:
-        cumulative = self.probs.cumsum(-1)
-        shape = (*sample_shape, *self.batch_shape, 1)
-        point = torch.rand(shape, dtype=cumulative.dtype, device=cumulative.device) * cumulative[..., -1:]
-        return (cumulative[..., :-1] <= point).sum(-1)
 
 
 @contextmanager
@@ -54,11 +42,12 @@ def isolated(seed: Seed, torch_only: bool = False) -> Iterator[None]:
             yield
 
 
-def forcible(name: str, mechanism: dist.TorchDistribution) -> torch.Tensor:
+def forcible(name: str, mechanism: Any) -> torch.Tensor:
     """A site with a regime site beside it, so that `pyro.do` can force some rows and leave the rest."""
     natural = pyro.sample(f"value:{name}", mechanism)
-    regime = pyro.deterministic(f"regime:{name}", natural.new_full((), NOT_FORCED), event_dim=0)
-    return torch.where(regime == NOT_FORCED, natural, regime)
+    discrete = mechanism.support.is_discrete
+    regime = pyro.deterministic(f"regime:{name}", natural.new_full((), NOT_FORCED if discrete else np.nan), event_dim=0)
+    return torch.where(regime == NOT_FORCED if discrete else regime.isnan(), natural, regime)
 
 
 def intervened(
@@ -69,7 +58,7 @@ def intervened(
     return pyro.do(model, data=regimes)
 
 
-class UnknownRate(TableRows):
+class UnknownRate(States):
     """The mechanism of an input whose rate is unknown. It draws NOT_FORCED, so the input must be set."""
 
     def sample(self, sample_shape: torch.Size | list[int] | tuple[int, ...] = ()) -> torch.Tensor:
@@ -83,7 +72,7 @@ class UnknownRate(TableRows):
 
 
 def network_model(
-    network: Network, rows: int | None, site: Callable[[str, TableRows], torch.Tensor] = pyro.sample
+    network: Structure, rows: int | None, site: Callable[[str, States], torch.Tensor] = pyro.sample
 ) -> dict[str, torch.Tensor]:
     plate = "rows"
     while plate in network.variables:
@@ -92,31 +81,38 @@ def network_model(
     with nullcontext() if rows is None else pyro.plate(plate, whole_number("n", rows, 1), dim=-1):
         for name in network.causal_order:
             variable = network.variable(name)
-            if variable.table is None:
-                mechanism: TableRows = UnknownRate(torch.ones(len(variable.states)), validate_args=False)
+            if variable.mechanism is None:
+                mechanism = UnknownRate(torch.ones(len(variable.states)), validate_args=False)
             else:
-                setting = tuple(values[parent] for parent in variable.parents)
-                mechanism = TableRows(torch.tensor(variable.table)[setting], validate_args=False)
-            # A caller's `do` may hand in a float or a bare number, and Pyro checks neither.
-            value = torch.as_tensor(site(name, mechanism)).long()
-            if value.min() < 0 or value.max() >= len(variable.states):
-                variable.known_table()
-                raise InputError(f"{name!r} takes state indices from 0 to {len(variable.states) - 1}")
+                mechanism = variable.known_mechanism().distribution([values[parent] for parent in variable.parents])
+            value = _checked_codes(variable, site(name, mechanism))
             values[name] = value.expand(rows) if rows is not None and value.ndim == 0 else value
     return {name: values[name] for name in network.names}
 
 
-def sample_network(network: Network, rows: int, forced: Mapping[str, Ints], seed: Seed) -> dict[str, Ints]:
-    """State indices for every variable. `forced` holds one index, or one a row with NOT_FORCED for none."""
+def _torch_type(variable: Variable) -> torch.dtype:
+    return torch.long if variable.domain.is_discrete else torch.float64
+
+
+def _checked_codes(variable: Variable, value: Any) -> torch.Tensor:
+    """A caller's `do` may hand in anything, and Pyro checks nothing."""
+    codes = torch.as_tensor(value)
+    if not variable.domain.is_discrete:
+        return codes.double()
+    if codes.min() < 0 or codes.max() >= variable.domain.size or (codes.is_floating_point() and codes.frac().any()):
+        variable.known_mechanism()
+        raise InputError(f"{variable.name!r} takes state indices from 0 to {variable.domain.size - 1}")
+    return codes.long()
+
+
+def sample_network(network: Structure, rows: int, forced: Mapping[str, Codes], seed: Seed) -> dict[str, Codes]:
+    """Codes for every variable. `forced` holds one code, or one a row; a missing one leaves its row alone."""
     random = generator(seed)
-    drawn = {
-        name: np.empty(rows, dtype=np.min_scalar_type(-len(variable.states)))
-        for name, variable in network.variables.items()
-    }
+    drawn = {name: np.empty(rows, dtype=variable.domain.dtype) for name, variable in network.variables.items()}
     for start in range(0, rows, ROWS_AT_ONCE):
         block = slice(start, min(start + ROWS_AT_ONCE, rows))
         regimes = {
-            name: torch.tensor(states[block] if states.ndim else states, dtype=torch.long)
+            name: torch.tensor(states[block] if states.ndim else states, dtype=_torch_type(network.variable(name)))
             for name, states in forced.items()
         }
         with isolated(random, torch_only=True):

@@ -15,8 +15,9 @@ from torch.distributions import Bernoulli, Categorical
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError, LimitError
+from ppltrees.scm.mechanisms.base import check_table_size
 from ppltrees.scm.program import isolated
-from ppltrees.scm.variable import Variable, check_table_size
+from ppltrees.scm.variable import Variable
 
 MOST_RUNS = 2**16
 MOST_EXHAUSTIVE_RUNS = 2**12

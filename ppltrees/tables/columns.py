@@ -15,7 +15,7 @@ import pandas as pd
 from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.errors import InputError, LimitError, listed
-from ppltrees.scm.variable import State
+from ppltrees.scm.domain import State
 from ppltrees.tables.cells import as_numbers
 from ppltrees.tables.encoded import MAX_STATES, MISSING
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppltrees.base.arrays import Bools, Floats, Ints
-from ppltrees.scm.variable import State
+from ppltrees.scm.domain import State
 
 MISSING = -1
 MAX_STATES = 100

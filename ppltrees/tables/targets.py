@@ -12,7 +12,7 @@ import pandas as pd
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.names import NameFinder
-from ppltrees.scm.settings import on_off
+from ppltrees.scm.trees.settings import on_off
 
 NO_TARGET = frozenset({"", "0", "-", "none", "obs", "observed", "observational"})
 UNPERTURBED = "(none)"

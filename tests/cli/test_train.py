@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import ppltrees as pt
-from ppltrees.crn import training
-from ppltrees.crn.episode_task import EpisodeTask
+from ppltrees.crn.training import loop as training
+from ppltrees.crn.training.episode_task import EpisodeTask
 
 RECIPE = """
 steps = 60

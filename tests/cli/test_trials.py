@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from inference.trial_boxes import names, non_tree, random_trials
+from inference.trees.trial_boxes import names, non_tree, random_trials
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from ppltrees.scm import interventional
+from ppltrees.scm.queries import interventional
 from tests.models import enumerated, mixed_network
 
 

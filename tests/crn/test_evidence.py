@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import gammaln, xlogy
 
-from ppltrees.crn import evidence
-from ppltrees.crn.packing import pack
+from ppltrees.crn.relational import evidence
+from ppltrees.crn.relational.packing import pack
 
 STATES = [2, 3, 4, 2, 5]
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import ppltrees as pt
-from ppltrees.crn.paper import sample_numbers
+from ppltrees.crn.paper.networks import sample_numbers
 
 EPISODES = pt.crn.episodes(400, seed=11)
 SAMPLES = sample_numbers(torch.from_numpy(EPISODES.values), torch.from_numpy(EPISODES.targets))

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import ppltrees as pt
-from ppltrees.scm.designs import adjacency, random_design, run_design
-from ppltrees.scm.varied_networks import varied_network
+from ppltrees.simulation.designs import adjacency, random_design, run_design
+from ppltrees.simulation.varied_networks import varied_network
 
 ROUNDING = 2e-4
 
@@ -125,7 +125,7 @@ def test_what_it_cannot_take_is_refused(tables, interventions, message):
 
 
 def test_the_shipped_weights_are_small_and_match_their_recipes():
-    from ppltrees.crn.recipe import read_recipe
+    from ppltrees.crn.training.recipe import read_recipe
 
     assert sum(path.stat().st_size for path in Path(pt.crn.__file__).parent.glob("*.safetensors")) < 10**7
     recipes = {path.stem: read_recipe(path, {}) for path in (Path(__file__).parents[2] / "models/crn").glob("*.toml")}

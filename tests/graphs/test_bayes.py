@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from ppltrees.graphs import sampler
-from ppltrees.graphs.convergence import diagnose
 from ppltrees.graphs.parent_sets import edge_shares, from_adjacency
+from ppltrees.graphs.search import sampler
+from ppltrees.graphs.search.convergence import diagnose
 
 
 def chain(size):
@@ -57,7 +57,7 @@ def test_chains_that_disagree_are_not_called_converged():
 
 
 def test_failure_to_converge_is_retried_and_then_reported(monkeypatch, cli, tmp_path):
-    monkeypatch.setattr("ppltrees.graphs.convergence.FEWEST_EFFECTIVE_DRAWS", 10**9)
+    monkeypatch.setattr("ppltrees.base.chains.FEWEST_EFFECTIVE_DRAWS", 10**9)
     monkeypatch.setattr(sampler, "BLOCK_SIZES", (4, 4))
     chain(4).experiment(40).to_csv(tmp_path / "rows.csv", index=False)
     finished = cli(

@@ -12,10 +12,10 @@ from scipy.special import logsumexp
 import ppltrees as pt
 from ppltrees.graphs.constraints import constraints_on
 from ppltrees.graphs.equivalence import even_out, reversible_edges
-from ppltrees.graphs.exact import all_family_weights
 from ppltrees.graphs.parent_sets import edge_shares
-from ppltrees.graphs.score import counted_rows, scoring_model
-from ppltrees.scm.varied_networks import varied_network
+from ppltrees.graphs.scores.tables import counted_rows, scoring_model
+from ppltrees.graphs.search.exact import all_family_weights
+from ppltrees.simulation.varied_networks import varied_network
 from ppltrees.tables.encoding import encode_table
 
 
@@ -151,8 +151,8 @@ def test_the_score_is_the_evidence_of_the_pyro_model(strength, share):
     import pyro
     import torch
 
-    from ppltrees.graphs.mechanisms import family_counts, table_prior
-    from ppltrees.graphs.program import table_model
+    from ppltrees.graphs.fitting.mechanisms import family_counts, table_prior
+    from ppltrees.graphs.result.program import table_model
 
     table, _ = encode_table(small_rows(1, 400, share), "target")
     prior, constraints = pt.GraphPrior(strength=strength), constraints_on(table)

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 import ppltrees as pt
-from inference.boxes import as_function, ragged_tree
+from inference.trees.boxes import as_function, ragged_tree
 from tests.models import chain, mixed_network
 
 

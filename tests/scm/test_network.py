@@ -10,7 +10,7 @@ from pyro import poutine
 from pyro.infer import TraceEnum_ELBO, config_enumerate
 
 import ppltrees as pt
-from ppltrees.scm.elimination import all_marginals, query_draws
+from ppltrees.scm.queries.elimination import all_marginals, query_draws
 from tests.models import enumerated, mixed_network
 
 NETWORKS = ["cancer", "earthquake", "asia", "sachs", "child", "insurance", "alarm", "hepar2", "andes"]
@@ -78,13 +78,17 @@ def test_misspellings_get_the_nearest_match():
         ([pt.binary("a", table=float("nan"))], "not a probability"),
         ([pt.binary("a"), pt.binary("b", ["a"], [0.1, 0.2, 0.3])], "needs 2 rows"),
         ([pt.binary("a"), pt.binary("a")], "named twice"),
-        ([pt.categorical("a", ["x", "x"], [], [0.5, 0.5])], "distinct states"),
         ([], "one or more"),
     ],
 )
 def test_bad_models_name_their_fault(variables, message):
     with pytest.raises(pt.InputError, match=message):
         pt.Network(variables)
+
+
+def test_states_are_distinct():
+    with pytest.raises(pt.InputError, match="distinct states"):
+        pt.categorical("a", ["x", "x"], [], [0.5, 0.5])
 
 
 @pytest.mark.parametrize("seed", range(12))

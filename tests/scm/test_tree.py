@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import ppltrees as pt
-from inference.boxes import ragged_tree
-from ppltrees.scm.normal_form import canonical, tidy
-from ppltrees.scm.outline import outline, read_logic
-from ppltrees.scm.probes import no_wishes, steer
-from ppltrees.scm.propagation import backward, forward, table_gradient, target_probability
+from inference.trees.boxes import ragged_tree
+from ppltrees.scm.trees.normal_form import canonical, tidy
+from ppltrees.scm.trees.outline import outline, read_logic
+from ppltrees.scm.trees.probes import no_wishes, steer
+from ppltrees.scm.trees.propagation import backward, forward, table_gradient, target_probability
 from tests.models import chain, enumerated, every_setting, uniform_settings
 
 TREES = [(seed, seed % 3 == 0) for seed in range(15)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.progress import report
-from ppltrees.scm.propagation import FlatTree
+from ppltrees.scm.trees.propagation import FlatTree
 from ppltrees.trees.noisy.boosting import STAGES, boosted_rates
 from ppltrees.trees.noisy.draws import rate_blocks
 from ppltrees.trees.noisy.trials import Trials

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppltrees.base.arrays import Bits
-from ppltrees.base.quiet import quietly
-from ppltrees.scm.propagation import FlatTree
+from ppltrees.scm.trees.propagation import FlatTree
 from ppltrees.trees.noisy.draws import average_effects, rates_of
 from ppltrees.trees.noisy.trials import Trials
 
@@ -16,9 +15,8 @@ MOST_CELLS = 2**25
 
 def to_arviz(trees: Sequence[FlatTree], chains: int, trials: Trials, watched: Bits) -> Any:
     """Past `MOST_CELLS` draws times rows, the groups that have a value for each row cover evenly spaced rows."""
-    with quietly():
-        import arviz
-        import xarray
+    import arviz
+    import xarray
     from scipy.stats import binom
 
     def dataset(variables: dict[str, tuple[str, Any]], **labels: Any) -> xarray.Dataset:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Floats, compiled
+from ppltrees.base.arrays import Bits, Floats
+from ppltrees.base.compiling import compiled
 
 DEPTH, STAGES, LEARNING_RATE = 5, (3, 10, 40), 0.25
 

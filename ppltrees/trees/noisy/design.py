@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppltrees.base.arrays import Bits, Floats, Ints
-from ppltrees.scm.propagation import FlatTree
+from ppltrees.scm.trees.propagation import FlatTree
 from ppltrees.trees.noisy.boosting import boosted_rates
 from ppltrees.trees.noisy.draws import rates_of
 from ppltrees.trees.noisy.rules import Rules

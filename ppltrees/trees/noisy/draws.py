@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ppltrees.base.arrays import Bits, Floats
-from ppltrees.scm.propagation import FlatTree, backward, forward
+from ppltrees.scm.trees.propagation import FlatTree, backward, forward
 
 ROWS_AT_ONCE = 2048
 

@@ -19,7 +19,7 @@ from ppltrees.base.errors import InputError, OracleError
 from ppltrees.base.progress import report
 from ppltrees.base.seeds import Seed
 from ppltrees.base.storage import PathLike
-from ppltrees.scm.settings import Settings
+from ppltrees.scm.trees.settings import Settings
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.rules import Rule
 from ppltrees.trees.noisy.study import MOST_ASKED, Study

@@ -11,16 +11,16 @@ from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Ints
 from ppltrees.base.errors import InputError, LimitError, listed, unknown_name
 from ppltrees.base.seeds import Seed, generator
-from ppltrees.scm.normal_form import canonical
-from ppltrees.scm.propagation import FlatTree, target_probability
-from ppltrees.scm.settings import Settings, as_frame
-from ppltrees.scm.tree import CausalTree
-from ppltrees.scm.variable import binary
+from ppltrees.scm.builders import binary
+from ppltrees.scm.trees.normal_form import canonical
+from ppltrees.scm.trees.propagation import FlatTree, target_probability
+from ppltrees.scm.trees.settings import Settings, as_frame
+from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.noisy.draws import most_typical
+from ppltrees.trees.noisy.mcmc.sampler import CHAINS, Sampler
+from ppltrees.trees.noisy.mcmc.state import State
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import TreePrior, as_prior
-from ppltrees.trees.noisy.sampler import CHAINS, Sampler
-from ppltrees.trees.noisy.state import State
 from ppltrees.trees.noisy.trials import COUNTS, Trials, input_names, read_trials, remarks
 
 SAMPLERS = ("fast", "nuts", "svi")

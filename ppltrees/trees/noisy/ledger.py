@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppltrees.base.errors import InputError
-from ppltrees.trees.noisy.journal import Asked, Entry, Source, Told
+from ppltrees.studies.journal import Asked, Entry, Source, Told
 from ppltrees.trees.noisy.trials import Trials, from_bitstrings
 
 Result = tuple[str, int, int]

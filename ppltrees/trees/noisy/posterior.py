@@ -13,10 +13,11 @@ import pandas as pd
 
 from ppltrees.base.arguments import fraction
 from ppltrees.base.arrays import Bits, Floats
-from ppltrees.base.description import Described, Description
-from ppltrees.scm.propagation import FlatTree
-from ppltrees.scm.settings import Settings, as_frame, settings_matrix
-from ppltrees.scm.tree import CausalTree
+from ppltrees.base.description import Description
+from ppltrees.base.result import Result
+from ppltrees.scm.trees.propagation import FlatTree
+from ppltrees.scm.trees.settings import Settings, as_frame, settings_matrix
+from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.noisy.adequacy import Adequacy, check_adequacy
 from ppltrees.trees.noisy.draws import average_effects, inputs_read, inputs_under, rate_blocks, rates_of, spread
 from ppltrees.trees.noisy.prior import as_prior
@@ -28,12 +29,13 @@ SETTINGS_WATCHED = 32
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TreePosterior(Described):
+class TreePosterior(Result[CausalTree]):
     """Draws of a tree's structure and tables, chain after chain, and the single best `tree`.
 
     `history` pairs the trials spent with the uncertainty then, for a study.
     """
 
+    kind = "tree-posterior"
     tree: CausalTree
     draws: tuple[FlatTree, ...]
     chains: int
@@ -41,6 +43,14 @@ class TreePosterior(Described):
     trials: Trials
     history: tuple[tuple[int, float], ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return ("No tree fits the trials.",) if self.adequate is False else ()
+
+    @property
+    def best_model(self) -> CausalTree:
+        return self.tree.doubted(self.problems)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -150,7 +160,7 @@ class TreePosterior(Described):
         settings = self.trials.pooled.settings
         return settings[np.sort(np.random.default_rng(0).permutation(len(settings))[:most])]
 
-    def describe(self) -> Description:
+    def sections(self) -> Description:
         from ppltrees.trees.noisy.summary import describe
 
         return describe(self)

@@ -13,7 +13,7 @@ import numpy as np
 from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError, LimitError
-from ppltrees.trees.noisy.chain import MAX_DEGREE
+from ppltrees.trees.noisy.mcmc.chain import MAX_DEGREE
 
 # By degree, a gate's weight in the prior on shapes. Two gates of degree 2 can stand for one of degree 3 in three ways.
 DEGREE_WEIGHTS = (0.0, 0.0, 1.0, 0.5, 0.25)

@@ -16,11 +16,10 @@ from pyro.infer.autoguide import AutoDelta, AutoMultivariateNormal, init_to_medi
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError
 from ppltrees.base.progress import report
-from ppltrees.base.quiet import quietly
 from ppltrees.scm.program import isolated
-from ppltrees.scm.tree import CausalTree
-from ppltrees.trees.noisy import table_prior
+from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.noisy.draws import inputs_under
+from ppltrees.trees.noisy.mcmc import table_prior
 from ppltrees.trees.noisy.prior import Gate, TreePrior
 from ppltrees.trees.noisy.trials import Trials
 
@@ -134,7 +133,7 @@ class PyroFit(NamedTuple):
 
 def fit_tables(model: TreeModel, sampler: str, chains: int, draws: int, random: np.random.Generator) -> PyroFit:
     """Draws from NUTS, or from a Gaussian fitted by SVI. Both start at a mode near the structure's own tables."""
-    with isolated(random), quietly(), pyro.get_param_store().scope(), torch.enable_grad():
+    with isolated(random), pyro.get_param_store().scope(), torch.enable_grad():
         prior_sites: Any = poutine.trace(model.tables).get_trace()
         if not prior_sites.stochastic_nodes:
             raise InputError("the prior fixes every table, so there is nothing to fit")

@@ -10,7 +10,7 @@ import numpy as np
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bits, Bools
 from ppltrees.base.errors import InputError, unknown_name
-from ppltrees.scm.gates import parent_settings
+from ppltrees.scm.builders import parent_settings
 
 Rule = Callable[[dict[str, int]], bool]
 

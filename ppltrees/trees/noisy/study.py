@@ -18,18 +18,18 @@ from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.progress import on_progress
 from ppltrees.base.seeds import Seed, child_seed
 from ppltrees.base.storage import PathLike, write_bytes
-from ppltrees.scm.propagation import FlatTree
-from ppltrees.scm.settings import Settings, as_frame, settings_matrix
+from ppltrees.scm.trees.propagation import FlatTree
+from ppltrees.scm.trees.settings import Settings, as_frame, settings_matrix
+from ppltrees.studies.journal import Asked, Header, Journal, Source, Told
 from ppltrees.trees.noisy.design import first_settings, informative_settings
 from ppltrees.trees.noisy.draws import rates_of, spread
 from ppltrees.trees.noisy.fit import DRAWS, fit_trials
-from ppltrees.trees.noisy.journal import Asked, Header, Journal, Source, Told
 from ppltrees.trees.noisy.ledger import Ledger, Result
+from ppltrees.trees.noisy.mcmc.sampler import CHAINS, Sampler
+from ppltrees.trees.noisy.mcmc.state import State
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import as_prior
 from ppltrees.trees.noisy.rules import Rule, Rules
-from ppltrees.trees.noisy.sampler import CHAINS, Sampler
-from ppltrees.trees.noisy.state import State
 from ppltrees.trees.noisy.trials import (
     COUNTS,
     TICKET,

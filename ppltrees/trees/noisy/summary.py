@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.description import Description
-from ppltrees.scm.outline import DUAL, Branch, drawing, outline
+from ppltrees.scm.trees.outline import DUAL, Branch, drawing, outline
 from ppltrees.trees.noisy.draws import inputs_under, rates_of
 from ppltrees.trees.noisy.trials import setting_keys
 

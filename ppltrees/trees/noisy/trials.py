@@ -15,7 +15,8 @@ from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.names import NameFinder
-from ppltrees.scm.settings import SPELLINGS, Settings, as_frame, on_off, settings_matrix
+from ppltrees.scm.domain import SPELLINGS
+from ppltrees.scm.trees.settings import Settings, as_frame, on_off, settings_matrix
 
 # Columns that are known by their names, unless they are named as inputs.
 TICKET, COUNTS = "ticket", "trials"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ppltrees as pt
-from inference.trial_boxes import names
+from inference.trees.trial_boxes import names
 
 
 class Counted:

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from inference.trial_boxes import names, non_tree, random_trials
-from ppltrees.base.quiet import quietly
-from ppltrees.scm.outline import outline
+from inference.trees.trial_boxes import names, non_tree, random_trials
+from ppltrees.scm.trees.outline import outline
 from ppltrees.trees.noisy.summary import formula
 
 
@@ -189,19 +188,18 @@ def test_a_damaged_file_is_refused(posterior, tmp_path, damage):
 
 
 def test_arviz_diagnoses_plots_and_compares(posterior, table):
-    with quietly():
-        import arviz
-        import matplotlib
+    import arviz
+    import matplotlib
 
-        matplotlib.use("Agg")
-        data, worse = posterior.to_arviz(table[:3]), pt.fit_tree(table, inputs=["a", "c"]).to_arviz()
-        assert float(arviz.rhat(data)["prediction"].max()) < 1.1
-        assert float(arviz.ess(data)["prediction"].min()) > 50
-        assert arviz.compare({"worse": worse, "full": data}).index[0] == "full"
-        arviz.plot_trace(data, var_names=["prediction"])
-        arviz.plot_forest(data, var_names=["effect"])
-        (getattr(arviz, "plot_ppc_rootogram", None) or arviz.plot_ppc)(data)
-        matplotlib.pyplot.close("all")
+    matplotlib.use("Agg")
+    data, worse = posterior.to_arviz(table[:3]), pt.fit_tree(table, inputs=["a", "c"]).to_arviz()
+    assert float(arviz.rhat(data)["prediction"].max()) < 1.1
+    assert float(arviz.ess(data)["prediction"].min()) > 50
+    assert arviz.compare({"worse": worse, "full": data}).index[0] == "full"
+    arviz.plot_trace(data, var_names=["prediction"])
+    arviz.plot_forest(data, var_names=["effect"])
+    (getattr(arviz, "plot_ppc_rootogram", None) or arviz.plot_ppc)(data)
+    matplotlib.pyplot.close("all")
     assert data.posterior["prediction"].mean(["chain", "draw"]).to_numpy() == pytest.approx(
         posterior.predict(table[:3])
     )

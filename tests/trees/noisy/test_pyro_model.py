@@ -7,7 +7,7 @@ import torch
 from scipy.stats import beta, binom
 
 import ppltrees as pt
-from ppltrees.trees.noisy import table_prior
+from ppltrees.trees.noisy.mcmc import table_prior
 from ppltrees.trees.noisy.prior import Gate
 from ppltrees.trees.noisy.pyro_model import RAW_ENDS, default_table
 

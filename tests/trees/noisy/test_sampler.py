@@ -9,14 +9,15 @@ import pytest
 from scipy.stats import binom
 
 import ppltrees as pt
-from inference.trial_boxes import names, paper_tree, random_settings, random_trials
-from ppltrees.scm.gates import parent_settings
-from ppltrees.scm.propagation import target_probability
-from ppltrees.trees.noisy import chain, likelihood, prior, table_prior
+from inference.trees.trial_boxes import names, paper_tree, random_settings, random_trials
+from ppltrees.scm.builders import parent_settings
+from ppltrees.scm.trees.propagation import target_probability
+from ppltrees.trees.noisy import prior
 from ppltrees.trees.noisy.draws import inputs_under, rates_of
+from ppltrees.trees.noisy.mcmc import chain, likelihood, table_prior
+from ppltrees.trees.noisy.mcmc.state import State
+from ppltrees.trees.noisy.mcmc.sweeps import sweep
 from ppltrees.trees.noisy.pyro_model import fit_tables
-from ppltrees.trees.noisy.state import State
-from ppltrees.trees.noisy.sweeps import sweep
 
 
 def test_the_vector_log_likelihood_and_its_derivatives_match_numpy():

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from inference.noisy_kills import kill_writers
-from inference.trial_boxes import names
+from inference.trees.noisy_kills import kill_writers
+from inference.trees.trial_boxes import names
 
 ON, OFF = {"a": 1, "b": 1}, {"a": 0, "b": 0}
 

@@ -1,0 +1,43 @@
+# The one list of public names. lazy_loader reads it when the package is imported.
+from . import crn as crn
+from .base.errors import InputError as InputError
+from .base.errors import LimitError as LimitError
+from .base.errors import OracleError as OracleError
+from .base.errors import TrustWarning as TrustWarning
+from .base.progress import on_progress as on_progress
+from .base.result import Result as Result
+from .cli.progress_bar import show_progress as show_progress
+from .comparison.compare import compare as compare
+from .formats.files import load as load
+from .formats.files import save as save
+from .graphs.discover import discover as discover
+from .graphs.prior import GraphPrior as GraphPrior
+from .graphs.result.posterior import GraphPosterior as GraphPosterior
+from .plots.figures import plot as plot
+from .scm.builders import at_least as at_least
+from .scm.builders import binary as binary
+from .scm.builders import categorical as categorical
+from .scm.builders import linear as linear
+from .scm.builders import logistic as logistic
+from .scm.builders import noisy_and as noisy_and
+from .scm.builders import noisy_or as noisy_or
+from .scm.builders import noisy_xor as noisy_xor
+from .scm.domain import Domain as Domain
+from .scm.domain import ordered as ordered
+from .scm.interventions import soft as soft
+from .scm.network import Network as Network
+from .scm.trees.tree import CausalTree as CausalTree
+from .scm.variable import Variable as Variable
+from .simulation.random_models import random_network as random_network
+from .simulation.random_models import random_tree as random_tree
+from .studies.command import Command as Command
+from .tables.reading import read_table as read_table
+from .trees.exact.learn import learn_tree as learn_tree
+from .trees.exact.result import LearnedTree as LearnedTree
+from .trees.noisy.explore import explore as explore
+from .trees.noisy.fit import fit_tree as fit_tree
+from .trees.noisy.posterior import TreePosterior as TreePosterior
+from .trees.noisy.prior import TreePrior as TreePrior
+from .trees.noisy.study import Study as Study
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The CRN paper's networks, and the Bayes limit of its task."""

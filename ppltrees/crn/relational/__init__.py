@@ -1,0 +1,1 @@
+"""The relational network for real tables, and the statistics that it reads."""

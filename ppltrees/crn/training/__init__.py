@@ -1,0 +1,1 @@
+"""Recipes, batches, checkpoints and the training loop."""

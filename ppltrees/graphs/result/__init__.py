@@ -1,0 +1,1 @@
+"""The posterior over graphs, with its answers and checks."""

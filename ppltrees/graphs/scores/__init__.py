@@ -1,0 +1,1 @@
+"""The evidence for a variable's parents, with a file for each kind of mechanism."""

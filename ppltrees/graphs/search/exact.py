@@ -1,0 +1,148 @@
+"""The exact posterior over acyclic graphs, by inclusion and exclusion over their sources, in O(n 3^n).
+
+Sets of variables are bit masks. Every term is divided by the sum that it is part of, so all lie between -1 and 1.
+"""
+
+import math
+
+import numpy as np
+
+from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.base.compiling import compiled
+from ppltrees.base.progress import report
+from ppltrees.graphs.parent_sets import Parents, from_adjacency
+from ppltrees.graphs.prior import MAX_PARENTS
+from ppltrees.graphs.scores.tables import Model, Rows
+from ppltrees.graphs.search.catalogue import extension_scores, with_parent
+from ppltrees.graphs.search.categorical import pick
+
+MAX_EXACT_VARIABLES = 16
+
+
+def exact_posterior(
+    rows: Rows, model: Model, required: Bools, draws: int, random: np.random.Generator
+) -> tuple[Floats, Parents]:
+    """The probability of each edge, (cause, effect), and independent draws of the graph."""
+    weights = all_family_weights(rows, model, required)
+    weights -= weights.max(axis=1, keepdims=True)
+    size = len(weights)
+    within = weights.copy()  # The total weight of a variable's parent sets within each set.
+    for bit in range(size):
+        halves = within.reshape(size, -1, 2, 1 << bit)
+        np.logaddexp(halves[:, :, 0], halves[:, :, 1], out=halves[:, :, 1])
+    completions = _completions(within)
+    masks = _draw(weights, within, completions, draws, random)
+    adjacency = (masks[:, None, :] >> np.arange(size)[:, None] & 1).astype(bool)
+    probabilities = np.where(required, 1.0, _edge_probabilities(within, completions).clip(0, 1))
+    return probabilities, from_adjacency(adjacency)
+
+
+def all_family_weights(rows: Rows, model: Model, required: Bools) -> Floats:
+    """(variables, sets): the log weight of each parent set."""
+    size = len(model.sizes)
+    weights = np.full((size, 1 << size), -np.inf)
+    children, bases, lowest = np.arange(size), from_adjacency(required), np.zeros(size, dtype=np.int64)
+    for parents in range(MAX_PARENTS + 1):
+        report("Scoring parent sets", parents, min(size, MAX_PARENTS + 1))
+        scores = extension_scores(rows, model, children, bases, lowest)
+        base, added = np.nonzero(np.isfinite(scores))
+        children, bases = children[base], with_parent(bases[base], added, children[base])
+        weights[children, ((1 << (bases.astype(np.int64) + 1)) >> 1).sum(axis=1)] = scores[base, added]
+        growing = (added != children) & (added < size - 1) & (bases[:, -1] < 0)
+        children, bases, lowest = children[growing], bases[growing], added[growing] + 1
+    return weights
+
+
+@compiled
+def _layers(within: Floats, completions: Floats, placed: int, sets: Ints, terms: Floats, signs: Floats) -> int:
+    """For each set outside `placed`, the log weight of the completions in which all its members come next."""
+    sets[0], terms[0], signs[0], count = 0, 0.0, -1.0, 1
+    for variable in range(len(within)):
+        if not placed >> variable & 1:
+            for each in range(count):
+                sets[count + each] = sets[each] | 1 << variable
+                terms[count + each] = terms[each] + within[variable, placed]
+                signs[count + each] = -signs[each]
+            count *= 2
+    for each in range(count):
+        terms[each] += completions[placed | sets[each]]
+    return count
+
+
+@compiled
+def _completions(within: Floats) -> Floats:
+    """For each set, the log weight of all acyclic ways to give parents to the variables outside it."""
+    total = within.shape[1]
+    completions, sets, terms, signs = np.zeros(total), np.empty(total, np.int64), np.empty(total), np.empty(total)
+    for placed in range(total - 2, -1, -1):
+        count, peak, mass = _layers(within, completions, placed, sets, terms, signs), -np.inf, 0.0
+        for each in range(1, count):
+            peak = max(peak, terms[each])
+        for each in range(1, count):
+            mass += signs[each] * math.exp(terms[each] - peak)
+        completions[placed] = peak + math.log(mass)
+    return completions
+
+
+@compiled
+def _edge_probabilities(within: Floats, completions: Floats) -> Floats:
+    """The derivative of the log evidence with respect to each edge's log weight."""
+    size, total = within.shape
+    sets, terms, signs = np.empty(total, np.int64), np.empty(total), np.empty(total)
+    ancestral, probabilities = np.zeros(total), np.zeros((size, size))
+    ancestral[0] = 1.0
+    for placed in range(total - 1):
+        count = _layers(within, completions, placed, sets, terms, signs)
+        for each in range(1, count):
+            terms[each] = ancestral[placed] * signs[each] * math.exp(terms[each] - completions[placed])
+            ancestral[placed | sets[each]] += terms[each]
+        for effect in range(size):
+            if placed >> effect & 1 or within[effect, placed] == -np.inf:
+                continue
+            share = 0.0
+            for each in range(1, count):
+                share += terms[each] * (sets[each] >> effect & 1)
+            for cause in range(size):
+                without = within[effect, placed & ~(1 << cause)]
+                probabilities[cause, effect] -= share * math.expm1(without - within[effect, placed])
+    return probabilities
+
+
+@compiled
+def _draw(weights: Floats, within: Floats, completions: Floats, draws: int, random: np.random.Generator) -> Ints:
+    """Layer by layer: each variable has its parents in earlier layers, and at least one in the last."""
+    size, total = within.shape
+    sets, terms, signs = np.empty(total, np.int64), np.empty(total), np.empty(total)
+    masks = np.zeros((draws, size), np.int64)
+    for draw in range(draws):
+        placed = last = 0
+        while placed < total - 1:
+            count, bit = _layers(within, completions, placed, sets, terms, signs), 1
+            for each in range(count):
+                terms[each] = math.exp(terms[each] - completions[placed])
+            for variable in range(size):
+                if not placed >> variable & 1:
+                    gap = within[variable, placed & ~last] - within[variable, placed]
+                    meets_last = 1.0 if placed == 0 else -math.expm1(gap) if gap < 0 else 0.0
+                    for block in range(0, count, 2 * bit):
+                        for each in range(block, block + bit):
+                            terms[each] -= terms[each + bit]
+                            terms[each + bit] *= meets_last
+                    bit *= 2
+            terms[0] = 0.0
+            layer = sets[pick(terms, count, random.random())]
+            for variable in range(size):
+                if layer >> variable & 1 and placed:
+                    count, subset = 0, placed
+                    while subset:
+                        if subset & last:
+                            sets[count] = subset
+                            terms[count] = math.exp(weights[variable, subset] - within[variable, placed])
+                            count += 1
+                        subset = (subset - 1) & placed
+                    masks[draw, variable] = sets[pick(terms, count, random.random())]
+                elif layer >> variable & 1:
+                    masks[draw, variable] = 0
+            # Rounding can lead, all but never, to a state with no way on. The draw then starts again.
+            placed, last = (placed | layer, layer) if layer else (0, 0)
+    return masks

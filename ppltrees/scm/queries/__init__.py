@@ -1,0 +1,1 @@
+"""Exact answers: variable elimination, and pgmpy as the oracle."""

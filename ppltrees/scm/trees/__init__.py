@@ -1,0 +1,1 @@
+"""Causal trees: the model, its propagation, its normal form and its outline."""

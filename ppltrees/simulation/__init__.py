@@ -1,0 +1,1 @@
+"""Random models, designs of experiments, and episodes."""

@@ -1,0 +1,1 @@
+"""Learning a tree from a black box that returns exact probabilities."""

@@ -1,0 +1,1 @@
+"""The reversible-jump sampler over trees."""
