@@ -26,6 +26,14 @@ LAYERS = {
         {"report"},
         {"cli"},
     ],
+    "ppltrees.studies": [
+        {"space", "outcomes", "process", "printed", "drift"},
+        {"rules", "sheets", "journal", "passing"},
+        {"ledger", "command"},
+        {"runs"},
+        {"study"},
+        {"runner"},
+    ],
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

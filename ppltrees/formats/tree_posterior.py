@@ -11,11 +11,11 @@ from ppltrees.base.errors import InputError
 from ppltrees.formats.documents import Document, NetworkRecord, Record
 from ppltrees.scm.trees.propagation import FlatTree, flat_tree
 from ppltrees.scm.trees.tree import CausalTree
-from ppltrees.studies.journal import Bitstring
+from ppltrees.studies.journal import Count
 from ppltrees.trees.noisy.posterior import TreePosterior
-from ppltrees.trees.noisy.trials import MAX_TRIALS_A_ROW, Trials, bitstrings, from_bitstrings
+from ppltrees.trees.noisy.trials import Trials, bitstrings, from_bitstrings
 
-Count = Annotated[int, Field(ge=0, le=MAX_TRIALS_A_ROW)]
+Bitstring = Annotated[str, Field(pattern="^[01]+$")]
 
 
 class DrawRecord(Record):

@@ -5,57 +5,108 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.storage import PathLike, check_writable, holds_journal, write_bytes
+from ppltrees.scm.domain import NUMBERS, ON_OFF, Domain
+from ppltrees.studies.outcomes import MAX_TRIALS_A_ROW
+from ppltrees.studies.space import Space
 
-JOURNAL_VERSION = 1
+# Version 2 added levels, partial settings, the purpose, and outcomes that are numbers or rows.
+JOURNAL_VERSION = 2
 MAX_JOURNAL_BYTES = 2**28
 
-# A 0 or 1 for each input, in the header's order.
-Bitstring = Annotated[str, Field(pattern="^[01]+$")]
+Value = StrictBool | StrictInt | StrictFloat | StrictStr
+StoredSetting = StrictStr | dict[str, Value]
+Count = Annotated[int, Field(ge=0, le=MAX_TRIALS_A_ROW)]
 
 
 class Line(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def encoded(self) -> bytes:
         return f"{self.model_dump_json(exclude_none=True)}\n".encode()
 
 
+class Levels(Line):
+    """An input that takes any number has no `states`."""
+
+    states: list[Value] | None = None
+    ordered: bool = False
+
+
+class Purpose(Line):
+    """What a study was started for, with what its way of choosing needs to go on in another process."""
+
+    name: str
+    options: dict[str, Any] = {}
+
+
 class Header(Line):
-    """`ruled` says that a Python function limits the settings, which a journal cannot hold."""
+    """`levels` has the inputs that are not 0 or 1. `ruled` says that a Python function limits the settings."""
 
     format: Literal["ppltrees"] = "ppltrees"
     version: int = JOURNAL_VERSION
     kind: Literal["journal"] = "journal"
     inputs: list[str]
+    levels: dict[str, Levels] | None = None
+    partial: bool | None = None
     outcome: str
     exclusive: list[list[str]]
     ruled: bool
+    purpose: Purpose | None = None
+
+    @staticmethod
+    def fields_of(space: Space) -> dict[str, Any]:
+        levels = {
+            name: {"states": domain.states, "ordered": domain.ordered}
+            for name, domain in space.by_name.items()
+            if repr(domain) != repr(ON_OFF)
+        }
+        return {"inputs": space.names, "levels": levels or None, "partial": space.partial or None}
+
+    @cached_property
+    def space(self) -> Space:
+        domains = dict.fromkeys(Space.of(self.inputs).names, ON_OFF)
+        for name, levels in (self.levels or {}).items():
+            domains[name] = NUMBERS if levels.states is None else Domain.of(levels.states, name, levels.ordered)
+        return Space.of(domains, bool(self.partial))
 
 
 class Asked(Line):
     kind: Literal["asked"] = "asked"
-    settings: list[Bitstring]
+    settings: list[StoredSetting]
     uncertainty: float | None = None
 
 
 class Told(Line):
-    """One call's results, as (setting, failures, trials), so that it is recorded whole or not at all.
+    """One call's results, so that it is recorded whole or not at all.
 
-    A skip has no trials. `past` is the length and digest of the table that seeded the study.
+    Each is (setting, failures, trials), where a skip has no trials, or (setting, a number or a row).
+    `past` is the length and digest of the table that seeded the study.
     """
 
     kind: Literal["told"] = "told"
-    results: list[tuple[Bitstring, NonNegativeInt, Annotated[int, Field(ge=0, le=10**12)]]]
+    results: list[tuple[StoredSetting, Count, Count] | tuple[StoredSetting, float | dict[str, Value | None]]]
     tickets: list[int | None] | None = None
     past: tuple[NonNegativeInt, str] | None = None
 
@@ -86,6 +137,11 @@ class Journal:
         self._threads = threading.RLock()
         self._bytes_read = self._lines_read = 0
         self._line_is_open = False
+
+    @property
+    def header(self) -> Header | None:
+        """None until one has been read or written."""
+        return self.entries[0] if self.entries and isinstance(self.entries[0], Header) else None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_threads": None}
@@ -154,21 +210,20 @@ class Journal:
                 self._line_is_open = not line.endswith(b"\n")
                 self._lines_read += not self._line_is_open
 
-    def _parsed(self, content: object) -> Entry:
-        if isinstance(content, dict) and content.get("kind") == "journal" and content.get("version") != JOURNAL_VERSION:
-            raise InputError(
-                f"{self.path} has version {content.get('version')!r}; this ppltrees reads {JOURNAL_VERSION}"
-            )
+    def _parsed(self, content: Any) -> Entry:
+        is_header = isinstance(content, dict) and content.get("kind") == "journal"
+        if is_header and (version := content.get("version")) not in range(1, JOURNAL_VERSION + 1):
+            raise InputError(f"{self.path} has version {version!r}; this ppltrees reads 1 to {JOURNAL_VERSION}")
         entry = _ENTRY.validate_python(content)
         header = self.entries[0] if self.entries else entry
-        if not isinstance(header, Header) or (isinstance(entry, Header) and self.entries):
+        if not isinstance(header, Header) or (is_header and self.entries):
             raise self._damaged()
-        settings: Sequence[str] = entry.settings if isinstance(entry, Asked) else ()
+        settings = entry.settings if isinstance(entry, Asked) else []
         if isinstance(entry, Told):
-            settings = [setting for setting, failures, trials in entry.results if failures <= trials]
+            settings = [result[0] for result in entry.results if len(result) == 2 or result[1] <= result[2]]
             if len(settings) != len(entry.results) or len(entry.tickets or settings) != len(settings):
                 raise self._damaged()
-        if any(len(setting) != len(header.inputs) for setting in settings):
+        if not all(map(header.space.holds, settings)):
             raise self._damaged()
         return entry
 

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -12,11 +13,15 @@ import pytest
 
 import ppltrees as pt
 from inference.trees.trial_boxes import names, non_tree, random_trials
+from ppltrees.cli.running import read_inputs
+from tests.studies.processes import eventually, has_ended
 
 
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
 def test_explore_answers_in_words_and_saves(cli):
@@ -34,24 +39,60 @@ def test_a_command_that_cannot_start_records_nothing(cli):
     assert pt.Study(journal="s.jsonl").spent == 0
 
 
-@pytest.mark.parametrize(("number", "jobs"), [(signal.SIGTERM, 1), (signal.SIGTERM, 2), (signal.SIGKILL, 1)])
-def test_a_killed_explore_keeps_its_trials_and_resumes(cli, tmp_path, number, jobs):
+@pytest.mark.parametrize(("number", "jobs"), [(signal.SIGTERM, 1), (signal.SIGHUP, 2), (signal.SIGKILL, 1)])
+def test_a_killed_explore_keeps_its_trials_and_leaves_no_process(cli, tmp_path, number, jobs):
     hang = "echo $$ >> stuck; until [ -e go ]; do sleep 0.05; done"
     script = f"echo >> runs; if [ $(wc -l < runs) -gt 5 ]; then {hang}; fi"
-    arguments = [*f"explore --inputs a,b --budget 12 -j {jobs} --journal s.jsonl -- sh -c".split(), script]
-    process = subprocess.Popen([sys.executable, "-m", "ppltrees", *arguments], stderr=subprocess.PIPE, text=True)
+    arguments = [*f"--inputs a,b --budget 12 -j {jobs} -- sh -c".split(), script]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "ppltrees", "explore", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
     try:
-        while not os.path.exists("stuck") or len((tmp_path / "stuck").read_text().split()) < jobs:
+        journal = process.stderr.readline().removeprefix("Recording each trial in ").strip()
+        while not os.path.exists("stuck") or len(stuck := (tmp_path / "stuck").read_text().split()) < jobs:
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(number)
         said = process.communicate(timeout=60)[1]
+        eventually(lambda: all(map(has_ended, stuck)))
     finally:
         (tmp_path / "go").touch()
-    assert pt.Study(journal="s.jsonl").spent == len((tmp_path / "runs").read_text()) - jobs
-    assert number == signal.SIGKILL or ("give s.jsonl as the journal" in said and "Traceback" not in said)
-    result = json.loads(cli(arguments[0], "--json", *arguments[1:]).out)
+    assert pt.Study(journal=journal).spent == len((tmp_path / "runs").read_text()) - jobs
+    assert number == signal.SIGKILL or (f"give {journal} as the journal" in said and "Traceback" not in said)
+    result = json.loads(cli("explore", "--json", "--journal", journal, *arguments).out)
     assert (result["trials"], result["failures"]) == (12, 0)
+
+
+def test_inputs_come_from_a_file_and_go_as_flags(cli, tmp_path):
+    (tmp_path / "flags.txt").write_text("\ufeff# passes\ngcse\n\n strict-aliasing \nno-trap\n", newline="\r\n")
+    script = 'case "$*" in *-fstrict-aliasing*-ftrap) exit 1; esac'
+    options = ["--inputs-from", "flags.txt", "--budget", 60, "--json"]
+    result = json.loads(cli("explore", *options, "--", "sh", "-c", script, "sh", "{@flags}").out)
+    assert result["causes"] == ["strict-aliasing", "no-trap"]
+
+
+@pytest.mark.parametrize("command", ["fit-tree s.json", "explore --inputs a --journal s.json", "ask s.json"])
+def test_no_output_goes_onto_a_journal(cli, tmp_path, command):
+    pt.Study(["a"], "s.json").tell([{"a": 0}, {"a": 1}], [0, 1])
+    before = (tmp_path / "s.json").read_bytes()
+    assert cli(*command.split(), "-o", "s.json", *["--", "true"] * ("explore" in command)).status == 2
+    assert (tmp_path / "s.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("options", ["--inputs-from in.json -- true", "--inputs a -- cat in.json"])
+def test_no_output_goes_onto_a_file_that_explore_reads(cli, tmp_path, options):
+    (tmp_path / "in.json").write_text("a")
+    assert "would overwrite" in cli("explore", "-o", "in.json", *options.split()).err
+    assert (tmp_path / "in.json").read_text() == "a"
+
+
+def test_levels_keep_their_spelling():
+    read = read_inputs("lto", None, ["O=2,0,1", "ratio=0.5,1.0", "libc=2.9,2.10"], ["size=S,M"])
+    assert [read[name] for name in ("O", "ratio", "libc")] == [[2, 0, 1], [0.5, 1.0], ["2.9", "2.10"]]
+    assert read["size"] == pt.ordered(["S", "M"])
 
 
 def test_ask_and_tell_exchange_csv(cli, tmp_path):

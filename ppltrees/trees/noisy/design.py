@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Floats, Ints
+from ppltrees.base.arrays import Floats, Ints
 from ppltrees.scm.trees.propagation import FlatTree
+from ppltrees.studies.rules import Rules
+from ppltrees.studies.space import distinct
 from ppltrees.trees.noisy.boosting import boosted_rates
 from ppltrees.trees.noisy.draws import rates_of
-from ppltrees.trees.noisy.rules import Rules
-from ppltrees.trees.noisy.trials import Trials, bitstrings, setting_keys
+from ppltrees.trees.noisy.trials import Trials, bitstrings
 
 CANDIDATES = 1024
 DIRECTIONS = 96
@@ -25,11 +26,11 @@ RELATIVES, MUTATION = 4, 0.15
 MOST_ROWS_FOR_SKIPS = 4000
 
 
-def first_settings(trials: Trials, rules: Rules, count: int, others: Bits, random: np.random.Generator) -> Bits:
+def first_settings(trials: Trials, rules: Rules, count: int, others: Ints, random: np.random.Generator) -> Ints:
     """Settings for while every outcome has been the same: the least tried first, some nearly all on or all off."""
-    extremes = np.repeat(np.array([[0], [1]], dtype=np.uint8), len(rules.inputs), axis=1)
+    extremes = np.repeat(np.array([[0], [1]], dtype=np.uint8), len(rules.space), axis=1)
     drawn = [rules.draw(max(2 * count, 256), random), rules.vary(extremes, max(count // 2, 64), random)]
-    candidates = random.permutation(_distinct(*drawn))
+    candidates = random.permutation(distinct(*drawn))
     tried = Counter(bitstrings(np.concatenate([trials.settings, others])))
     order = np.argsort([tried[setting] for setting in bitstrings(candidates)], kind="stable")
     return candidates[np.resize(order, count)]
@@ -40,27 +41,27 @@ def informative_settings(
     trials: Trials,
     rules: Rules,
     count: int,
-    pending: Bits,
-    skipped: Bits,
+    pending: Ints,
+    skipped: Ints,
     random: np.random.Generator,
-) -> Bits:
+) -> Ints:
     """`count` allowed settings, given that the `pending` ones will be answered anyway."""
     failures_are_rarer = trials.rarer == trials.failures.sum()
     rare = trials.settings[trials.failures > 0 if failures_are_rarer else trials.failures < trials.counts]
     rare = random.permutation(rare)[: CANDIDATES // 8]
-    reference = _distinct(rules.draw(CANDIDATES, random))
+    reference = distinct(rules.draw(CANDIDATES, random))
     reference_rates = rates_of(trees, reference) * _chance_to_run(trials, skipped, reference, random)
 
-    def best(candidates: Bits, count: int) -> Bits:
+    def best(candidates: Ints, count: int) -> Ints:
         runs = _chance_to_run(trials, skipped, candidates, random)
         belief = _Belief(rates_of(trees, np.concatenate([pending, candidates])), reference_rates)
         for position in range(len(pending)):
             belief.observe(position)
         return candidates[belief.choose(count, runs**2, trials.is_rich)]
 
-    candidates = _distinct(reference, rare[rules.permits(rare)], rules.vary(rare, CANDIDATES // 2, random))
+    candidates = distinct(reference, rare[rules.permits(rare)], rules.vary(rare, CANDIDATES // 2, random))
     if len(candidates) >= CANDIDATES // 2:
-        candidates = _distinct(candidates, rules.vary(best(candidates, min(count, 32) + 16), CANDIDATES, random))
+        candidates = distinct(candidates, rules.vary(best(candidates, min(count, 32) + 16), CANDIDATES, random))
     blind = rules.draw(random.binomial(count, RANDOM_SHARE), random)
     bred = _bred(rare, rules, random.binomial(count - len(blind), np.clip(2 - 2 * trials.rarer / FEW, 0, 0.9)), random)
     return random.permutation(np.concatenate([blind, bred, best(candidates, count - len(blind) - len(bred))]))
@@ -99,15 +100,15 @@ class _Belief:
         return chosen
 
 
-def _bred(rare: Bits, rules: Rules, count: int, random: np.random.Generator) -> Bits:
+def _bred(rare: Ints, rules: Rules, count: int, random: np.random.Generator) -> Ints:
     """Up to `count` settings that keep most of what a few of the `rare` ones share, and leave the rest to chance."""
     relatives = rare[random.integers(len(rare), size=(RELATIVES, 4 * count))]
-    mutation = min(0.5, max(MUTATION, 1 / len(rules.inputs)))
+    mutation = min(0.5, max(MUTATION, 1 / len(rules.space)))
     chance = np.where((relatives == relatives[0]).all(axis=0), mutation, 0.5)
     return rules.repaired(relatives[0] ^ (random.random(chance.shape) < chance), random)[:count]
 
 
-def _chance_to_run(trials: Trials, skipped: Bits, settings: Bits, random: np.random.Generator) -> Floats:
+def _chance_to_run(trials: Trials, skipped: Ints, settings: Ints, random: np.random.Generator) -> Floats:
     """Where trials are skipped the posterior stays wide, and without this the whole budget would go there."""
     if not len(skipped):
         return np.ones(len(settings))
@@ -120,8 +121,3 @@ def _chance_to_run(trials: Trials, skipped: Bits, settings: Bits, random: np.ran
     )
     start = np.full(len(ran), (ran.sum() + 1) / (len(rows) + 2))
     return boosted_rates(np.concatenate([tried[rows], settings]), start, ran, counts, random)[-1, len(rows) :]
-
-
-def _distinct(*settings: Bits) -> Bits:
-    joined = np.concatenate(settings)
-    return joined[np.unique(setting_keys(joined), return_index=True)[1]]

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Floats
+from ppltrees.base.arrays import Floats, Ints
 from ppltrees.scm.trees.propagation import FlatTree, backward, forward
 
 ROWS_AT_ONCE = 2048
 
 
-def rate_blocks(trees: Sequence[FlatTree], settings: Bits) -> Iterator[tuple[slice, Floats]]:
+def rate_blocks(trees: Sequence[FlatTree], settings: Ints) -> Iterator[tuple[slice, Floats]]:
     """P(outcome) as (draws, rows), for one block of the rows after another."""
     for start in range(0, max(len(settings), 1), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
@@ -22,7 +22,7 @@ def rate_blocks(trees: Sequence[FlatTree], settings: Bits) -> Iterator[tuple[sli
         yield rows, rates.clip(0, 1, out=rates)
 
 
-def rates_of(trees: Sequence[FlatTree], settings: Bits) -> Floats:
+def rates_of(trees: Sequence[FlatTree], settings: Ints) -> Floats:
     return np.concatenate([rates for _, rates in rate_blocks(trees, settings)], axis=1)
 
 

@@ -16,12 +16,13 @@ from ppltrees.scm.trees.normal_form import canonical
 from ppltrees.scm.trees.propagation import FlatTree, target_probability
 from ppltrees.scm.trees.settings import Settings, as_frame
 from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.studies.sheets import COUNTS
 from ppltrees.trees.noisy.draws import most_typical
 from ppltrees.trees.noisy.mcmc.sampler import CHAINS, Sampler
 from ppltrees.trees.noisy.mcmc.state import State
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.prior import TreePrior, as_prior
-from ppltrees.trees.noisy.trials import COUNTS, Trials, input_names, read_trials, remarks
+from ppltrees.trees.noisy.trials import Trials, input_names, read_trials, remarks
 
 SAMPLERS = ("fast", "nuts", "svi")
 DRAWS, MOST_DRAWS = 100, 2500

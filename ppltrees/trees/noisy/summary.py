@@ -11,8 +11,8 @@ import pandas as pd
 
 from ppltrees.base.description import Description
 from ppltrees.scm.trees.outline import DUAL, Branch, drawing, outline
+from ppltrees.studies.space import setting_keys
 from ppltrees.trees.noisy.draws import inputs_under, rates_of
-from ppltrees.trees.noisy.trials import setting_keys
 
 if TYPE_CHECKING:
     from ppltrees.trees.noisy.posterior import TreePosterior

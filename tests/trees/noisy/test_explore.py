@@ -111,9 +111,9 @@ def test_a_stopped_study_says_where_its_trials_are(trouble, raised, jobs):
     assert pt.Study(journal=journal).spent == sum(finished) >= 5
 
 
-def test_a_probability_is_not_an_outcome():
-    with pytest.raises(pt.OracleError, match=r"the trial at \{'x0': .* is 0.3, .*learn_tree"):
-        pt.explore(lambda at: 0.3, names(2))
+def test_an_outcome_that_cannot_be_read_names_its_setting():
+    with pytest.raises(pt.OracleError, match=r"the trial at \{'x0': .* is 'maybe', not 0, 1"):
+        pt.explore(lambda at: "maybe", names(2))
 
 
 def test_trials_run_side_by_side_on_an_executor():

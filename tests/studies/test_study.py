@@ -7,6 +7,7 @@ import pytest
 import ppltrees as pt
 from inference.trees.noisy_kills import kill_writers
 from inference.trees.trial_boxes import names
+from ppltrees.studies.study import Study
 
 ON, OFF = {"a": 1, "b": 1}, {"a": 0, "b": 0}
 
@@ -37,7 +38,7 @@ def test_pending_settings_are_not_asked_again():
     assert study.pending.to_numpy().tolist() == second.to_numpy().tolist()
 
 
-@pytest.mark.parametrize("outcomes", [[0], [0, 2], [0, 0.5], [0, (3, 2)], [0, "1"], [0, float("nan")], [0, (1, 2, 3)]])
+@pytest.mark.parametrize("outcomes", [[0], [(1, 2), 0.5], [0, (3, 2)], [0, "1"], [0, float("nan")], [0, (1, 2, 3)]])
 def test_a_bad_outcome_records_nothing(outcomes):
     study = pt.Study(["a", "b"])
     with pytest.raises(pt.InputError, match="outcome"):
@@ -155,3 +156,66 @@ def test_a_study_can_be_sent_to_another_process(journal, on_disk):
     sent = pickle.loads(pickle.dumps(study))
     sent.tell(OFF, 0)
     assert (sent.spent, study.spent) == (2, 1 + on_disk)
+
+
+LEVELS = {"O": [3, 0, 2], "version": pt.ordered(["1.1", "1.9", "1.10"]), "lto": [True, False], "n": range(12)}
+
+
+def test_levels_survive_the_journal_and_a_spreadsheet(journal, tmp_path):
+    sheet = Study(LEVELS, journal).ask(216, tickets=True)
+    assert len(sheet.drop(columns="ticket").drop_duplicates()) == 216
+    sheet.assign(seconds=sheet["O"] + 0.5).to_csv(tmp_path / "sheet.csv", index=False)
+    study, filled = Study(journal=journal), pt.read_table(tmp_path / "sheet.csv")
+    assert study.space.by_name["O"] == pt.ordered([0, 2, 3])
+    with pytest.raises(pt.InputError, match="cannot tell the levels '1.1' and '1.10' apart"):
+        study.tell_table(filled.drop(columns="ticket"), "seconds")
+    assert study.tell_table(filled, "seconds") == 216
+    assert study.trials.drop(columns="trials").equals(sheet.drop(columns="ticket").assign(value=sheet["O"] + 0.5))
+    with pytest.raises(pt.InputError, match="'O' takes 0, 2, 3, which cannot be changed"):
+        Study({**LEVELS, "O": [0, 1]}, journal)
+
+
+def test_a_slip_does_not_turn_verdicts_into_measurements():
+    study, named = Study(["a", "b"]), Study(["a", "b"], outcome="retries")
+    for each in (study, named):
+        each.tell([ON, OFF] * 10, [1, 0] * 10)
+    named.tell(ON, 2)
+    assert named.runs.is_numeric
+    with pytest.raises(pt.InputError, match="the outcome 2 is not 0 or 1"):
+        study.tell(ON, 2)
+
+
+@pytest.mark.parametrize(("name", "ones"), [("passed", [1, 0]), ("testOk", [1, 0]), ("failed", [0, 1])])
+def test_the_outcomes_name_says_whether_a_pass_is_one(name, ones):
+    study = Study(["a", "b"], outcome=name)
+    study.tell([ON, OFF], ["pass", "FAIL"])
+    study.tell_table(pd.DataFrame([ON, OFF, ON]).assign(**{name: ["pass", "fail", "yes"]}))
+    assert study.trials[name].tolist() == [*ones, *ones, 1]
+
+
+def test_yes_beside_pass_is_refused_where_the_name_does_not_settle_it():
+    with pytest.raises(pt.InputError, match="row 2 of column 'result' holds 'yes' among pass and fail"):
+        Study(["a", "b"]).tell_table(pd.DataFrame([ON, OFF]).assign(result=["pass", "yes"]), "result")
+
+
+def test_a_rule_that_admits_one_setting_in_ten_million_billion():
+    study = Study(names(64), allowed=lambda at: sorted(at.values(), reverse=True) == list(at.values()))
+    assert sorted(study.ask(65).sum(axis=1)) == list(range(65))
+    assert "found only 65 settings" in study.rules.notes[0]
+
+
+def test_runs_keep_the_order_asked_and_a_table_has_no_order():
+    study = Study(["a", "b"])
+    study.add_past(pd.DataFrame([ON, OFF]).assign(failed=1))
+    asked = study.ask(3)
+    study.tell(asked[::-1], [0, 1, None])
+    runs = study.runs
+    assert runs.settings[2:] == asked.to_dict("records")
+    assert (runs.times.tolist(), runs.counts.tolist()) == ([1, 1, 3, 4, 5], [1, 1, 0, 1, 1])
+
+
+def test_another_journal_seeds_a_study(journal):
+    Study(["a", "b"], journal).tell([ON, OFF, ON], [(2, 3), 0, None])
+    study = Study(["b", "a"])
+    assert [study.add_past(journal), study.add_past(journal)] == [3, 0]
+    assert study.runs.totals.tolist() == [2, 0, 0]

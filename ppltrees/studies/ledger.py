@@ -4,28 +4,38 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ppltrees.base.errors import InputError
 from ppltrees.studies.journal import Asked, Entry, Source, Told
-from ppltrees.trees.noisy.trials import Trials, from_bitstrings
+from ppltrees.studies.outcomes import SKIP, Counts, Outcome
+from ppltrees.studies.space import Stored
 
-Result = tuple[str, int, int]
+
+class Run(NamedTuple):
+    setting: Stored
+    outcome: Outcome
+
+    def as_told(self) -> Any:
+        return (self.setting, *self.outcome) if isinstance(self.outcome, Counts) else tuple(self)
 
 
 class Ledger:
     """Each setting asked for has a ticket, counted from 1. A result that names its ticket is taken only once."""
 
     def __init__(self) -> None:
-        self.results: list[Result] = []
-        self.pending: dict[int, str] = {}
+        self.runs: list[Run] = []
+        # For each run, when it was made: its ticket, or else the last ticket given out and the entry that told it.
+        self.moments: list[tuple[int, int]] = []
+        self.is_past: list[bool] = []
+        self.asked: list[Stored] = []
+        self.pending: dict[int, Stored] = {}
         self.history: list[tuple[int, float]] = []
         self.past: list[tuple[int, str]] = []
-        self.tickets = self.spent = self.answered = 0
+        self.spent = self.answered = self.failures = 0
+        self.has_numbers = self.has_repeats = False
         self._answers: dict[int, int] = {}
         self._waiting: dict[str, deque[int]] = defaultdict(deque)
-        self._asked_as: list[int] = []
         # A command binds the study only once it has given a result: a mistyped one never does.
         self.source: str | None = None
         self._announced: str | None = None
@@ -41,38 +51,29 @@ class Ledger:
             elif isinstance(entry, Source):
                 self._announced = entry.digest
 
-    def news(self, results: Sequence[Result], tickets: Sequence[int | None]) -> list[int]:
+    def news(self, runs: Sequence[Run], tickets: Sequence[int | None]) -> list[int]:
         """The rows that are not on record yet. A later outcome may replace a skip, and nothing else."""
         rows, seen = [], set()
-        for row, (result, ticket) in enumerate(zip(results, tickets, strict=True)):
-            earlier = self.results[self._answers[ticket]] if ticket in self._answers else None
+        for row, (run, ticket) in enumerate(zip(runs, tickets, strict=True)):
+            earlier = self.runs[self._answers[ticket]] if ticket in self._answers else None
             where = f"row {row + 1} of column 'ticket' holds {ticket}"
-            if ticket is not None and not 1 <= ticket <= self.tickets:
+            if ticket is not None and not 1 <= ticket <= len(self.asked):
                 raise InputError(f"{where}, which this study never gave out")
-            if (ticket is not None and ticket in seen) or (earlier and earlier[2] and result[2] and earlier != result):
+            differs = earlier is not None and earlier != run and SKIP not in (earlier.outcome, run.outcome)
+            if differs or (ticket is not None and ticket in seen):
                 raise InputError(f"{where}, which has another result already; leave it blank if this is a new trial")
             seen.add(ticket)
-            if earlier is None or (result[2] and not earlier[2]):
+            if earlier is None or earlier.outcome == SKIP != run.outcome:
                 rows.append(row)
         return rows
-
-    def in_order(self) -> list[Result]:
-        """The results in the order asked, so that it makes no difference which trial finished first."""
-        return [self.results[at] for at in np.argsort(self._asked_as, kind="stable").tolist()]
-
-    def trials(self, inputs: tuple[str, ...], outcome: str) -> Trials:
-        done = [result for result in self.in_order() if result[2]]
-        settings = from_bitstrings([setting for setting, _, _ in done], len(inputs))
-        failures, counts = np.array([result[1:] for result in done], dtype=np.int64).reshape(-1, 2).T
-        return Trials(inputs, outcome, settings, failures, counts, len(self.results) - len(done))
 
     def _asked(self, entry: Asked) -> None:
         if entry.uncertainty is not None and (not self.history or self.history[-1][0] < self.answered):
             self.history.append((self.answered, entry.uncertainty))
         for setting in entry.settings:
-            self.tickets += 1
-            self.pending[self.tickets] = setting
-            self._waiting[setting].append(self.tickets)
+            self.asked.append(setting)
+            self.pending[len(self.asked)] = setting
+            self._waiting[str(setting)].append(len(self.asked))
 
     def _told(self, entry: Told) -> None:
         if entry.past is not None:
@@ -80,17 +81,28 @@ class Ledger:
         else:
             self.source = self._announced
         for result, ticket in zip(entry.results, entry.tickets or [None] * len(entry.results), strict=True):
-            self.answered += result[2]
+            run = Run(result[0], Counts(*result[1:]) if len(result) == 3 else result[1])
+            self._count(run.outcome)
             if ticket in self._answers:
-                self.results[self._answers[ticket]] = result
+                self.runs[self._answers[ticket]] = run
                 continue
             if ticket is not None:
-                self._answers[ticket] = len(self.results)
+                self._answers[ticket] = len(self.runs)
             elif entry.past is None:
-                waiting = self._waiting[result[0]]
+                waiting = self._waiting[str(run.setting)]
                 while waiting and ticket not in self.pending:
                     ticket = waiting.popleft()
-            self._asked_as.append(ticket if ticket in self.pending else self.tickets)
-            self.pending.pop(ticket or 0, None)
-            self.results.append(result)
+            was_asked = self.pending.pop(ticket or 0, None) is not None
+            self.moments.append((ticket or 0, 0) if was_asked else (len(self.asked), self._entries_seen))
+            self.runs.append(run)
+            self.is_past.append(entry.past is not None)
             self.spent += entry.past is None
+
+    def _count(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Counts):
+            self.answered += outcome.trials
+            self.failures += outcome.failures
+            self.has_repeats |= outcome.trials > 1
+        else:
+            self.answered += 1
+            self.has_numbers |= isinstance(outcome, float)
