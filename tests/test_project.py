@@ -34,6 +34,15 @@ LAYERS = {
         {"study"},
         {"runner"},
     ],
+    "ppltrees.scm.trees": [
+        {"propagation", "leaves", "settings"},
+        {"wiring", "draft", "probes"},
+        {"normal_form"},
+        {"logic"},
+        {"outline", "explanations"},
+        {"tree"},
+        {"shape"},
+    ],
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

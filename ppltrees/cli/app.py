@@ -25,6 +25,8 @@ COMMANDS = {
     "discover": "discover",
     "query": "models",
     "sample": "models",
+    "cut-sets": "cut_sets",
+    "fixes": "cut_sets",
     "compare": "models",
     "show": "models",
     "train": "train",

@@ -135,4 +135,4 @@ def _network(loaded: Any, rate: float | None) -> Any:
         return network
     if not isinstance(network, CausalTree):
         raise InputError("--rate applies only to a tree")
-    return network.with_inputs(dict.fromkeys(network.inputs, rate) | network.rates)
+    return network.with_inputs(rate).with_inputs(network.rates)

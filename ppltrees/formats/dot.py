@@ -2,7 +2,7 @@
 
 from ppltrees.base.description import printable
 from ppltrees.scm.network import Network
-from ppltrees.scm.trees.outline import read_logic
+from ppltrees.scm.trees.logic.gates import read_logic
 from ppltrees.scm.trees.tree import CausalTree
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
@@ -13,7 +13,7 @@ def dot_text(network: Network) -> str:
     nodes, edges = [], []
     for name, variable in network.variables.items():
         label, negated = name, (False,) * len(variable.parents)
-        if isinstance(network, CausalTree) and variable.parents:
+        if isinstance(network, CausalTree) and set(variable.parent_sizes) == {2}:
             kind, negated = read_logic(variable.known_table()[..., 1])
             label = f"{name}\n{kind}".strip()
         style = ", style=dashed" if variable.latent else ""

@@ -12,7 +12,8 @@ from ppltrees.base.arrays import Floats
 from ppltrees.scm.builders import binary
 from ppltrees.scm.trees.draft import Draft, per_copy
 from ppltrees.scm.trees.propagation import FlatTree, forward
-from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.scm.trees.wiring import Wiring
+from ppltrees.scm.variable import Variable
 
 ROUNDING = 1e-14
 DUST = 1e-12
@@ -28,18 +29,24 @@ class Group(NamedTuple):
     operands: tuple[int, ...]
 
 
-def normalize(tree: CausalTree) -> CausalTree:
+def normalized_gates(wiring: Wiring) -> list[Variable]:
     """The paper's Algorithm 1. A gate that is constant is folded into its child, and its inputs become idle."""
-    draft = Draft.from_flat(tree.flat)
-    children = draft.children()
-    for gate in draft.order()[:-1]:
-        normalize_gate(draft, gate, children[gate])
-    names = (*tree.inputs, *tree.gates)
-    gates = [
-        binary(names[gate], [names[parent] for parent in draft.parents[gate]], draft.tables[gate].clip(0, 1))
-        for gate in draft.order()
-    ]
-    return CausalTree([*map(tree.variable, tree.inputs), *gates], tree.target)
+    draft, names = Draft.from_flat(wiring.flat), wiring.names
+    children = {parent: gate for gate, parents in draft.parents.items() for parent in parents}
+    for gate in list(draft.parents)[:-1]:
+        # Exact logic is normal already, and only that can feed several gates.
+        if not (wiring.shared_gates and np.isin(draft.tables[gate], (0, 1)).all()):
+            normalize_gate(draft, gate, children[gate])
+    needed, gates = {draft.root}, []
+    for gate in reversed(draft.parents):
+        if gate in needed:
+            needed.update(draft.parents[gate])
+            parents, table = [names[parent] for parent in draft.parents[gate]], draft.tables[gate].clip(0, 1)
+            if parents == [names[gate]]:  # A target that is itself a condition.
+                leaf = wiring.leaves[draft.parents[gate][0]]
+                parents, table = [wiring.inputs[leaf.input]], np.array(leaf.values)
+            gates.append(binary(names[gate], parents, table))
+    return gates[::-1]
 
 
 def normalize_gate(draft: Draft, gate: int, child: int) -> None:

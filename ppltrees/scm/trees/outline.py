@@ -1,67 +1,113 @@
 """A tree as people read it: gates named in words, and a chain of like gates shown as one."""
 
+from __future__ import annotations
+
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Floats
-from ppltrees.scm.builders import parent_settings
 from ppltrees.scm.trees.draft import Draft
+from ppltrees.scm.trees.logic.gates import DUAL, WIDEST_SPELLED_OUT, conjunctions, is_near_logic, read_logic, stretched
 from ppltrees.scm.trees.normal_form import regroupable
-from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.scm.trees.wiring import Wiring
 
 MOST_LINES = 200
-MOST_ENTRIES_SHOWN = 8
-# A table whose entries are all this near its two ends, as a share of its range, has its logic read off directly.
-NEAR_AN_END = 0.3
-WEAKEST_NAMED_CAUSE = 0.2
-DUAL = {"AND": "OR", "OR": "AND", "XOR": "XOR"}
-
-
-class Logic(NamedTuple):
-    kind: str  # "AND", "OR", "XOR", "2 of 3", "" for one parent, or "table"
-    negated: tuple[bool, ...]
+MOST_ENTRIES_SHOWN = 16
+MOST_NAMES_SHOWN = 12
+# Past about four lines of a terminal, a formula is harder to read than the drawing.
+LONGEST_FORMULA = 400
+# Gates that are this nearly one wide gate are shown as one, since fitted tables never are exactly.
+NEARLY_ONE_GATE = 0.03
+HOW_TO_READ_TABLES = (
+    "Numbers in brackets are P(on) for the operands' settings 00, 01, 10, 11 and so on, before any NOT."
+)
 
 
 @dataclass
 class Branch:
-    """An input, or a gate with the branches that feed it. `negated` is how its own gate reads it."""
+    """A leaf, or a gate with the branches that feed it. `negated` is how its own gate reads it.
+
+    A leaf's `name` is its condition in words, and `opposite` the condition's negation. A `shared` gate feeds several.
+    """
 
     name: str
     kind: str = ""
     noisy: bool = False
     negated: bool = False
     table: Floats | None = None
-    operands: list["Branch"] = field(default_factory=list)
+    operands: list[Branch] = field(default_factory=list)
     first_input: int = 0
+    input: str | None = None
+    opposite: str = ""
+    shared: bool = False
 
     @property
     def gate_words(self) -> str:
-        return f"noisy {self.kind}" if self.noisy and self.kind not in ("", "table") else self.kind
+        return f"noisy {self.kind}" if self.noisy and self.kind not in ("", "table", "sum") else self.kind
 
     @property
     def is_named(self) -> bool:
         """False for a latent gate that only has the number that a learner gave it."""
-        return not (self.operands and re.fullmatch(r"h\d+", self.name))
+        return self.shared or not (self.operands and re.fullmatch(r"h\d+", self.name))
+
+    def words(self, negated: bool) -> str:
+        return (self.opposite or f"NOT {self.name}") if negated else self.name
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """All the inputs under the branch."""
+        below, seen = [self], set()
+        for each in below:
+            if not (each.shared and each.name in seen):
+                seen.add(each.name)
+                below += each.operands
+        return frozenset(each.input for each in below if each.input is not None)
+
+    def rules(self, negated: bool = False) -> list[dict[int, int]] | None:
+        """For a table that has no name but is nearly logic, the settings of the operands that switch it on."""
+        if self.kind != "table" or self.table is None or len(self.operands) > WIDEST_SPELLED_OUT:
+            return None
+        if not np.ptp(self.table) or not is_near_logic(self.table):
+            return None
+        return conjunctions((stretched(self.table) > 0.5).reshape((2,) * len(self.operands)) ^ negated)
+
+    @property
+    def explanation(self) -> str:
+        """What a gate with no name does, in the names of its operands."""
+        if (rules := self.rules()) is None:
+            return ""
+        terms = [[self.operands[axis].words(not value) for axis, value in rule.items()] for rule in rules]
+        return f"{'mostly ' * self.noisy}on when {_any_of_all(terms)}"
+
+    @property
+    def numbers(self) -> str:
+        """The table, where the gate's name does not say it all and it is short enough to read."""
+        if self.table is None or not (self.noisy or self.kind == "" or (self.kind == "table" and not self.explanation)):
+            return ""
+        if len(self.table) > MOST_ENTRIES_SHOWN:
+            return f"[{len(self.table):,} entries from {self.table.min():.3g} to {self.table.max():.3g}]"
+        floor = 1e-9 * np.abs(self.table).max()
+        return f"[{', '.join(f'{entry if abs(entry) > floor else 0:.3g}' for entry in self.table)}]"
 
 
-def outline(tree: CausalTree) -> Branch:
-    draft, names = Draft.from_flat(tree.flat), (*tree.inputs, *tree.gates)
-    branches = {node: Branch(name, first_input=node) for node, name in enumerate(tree.inputs)}
-    for gate in draft.order():
-        table = draft.tables[gate][0]
-        logic = read_logic(table)
-        branch = Branch(names[gate], logic.kind, bool(np.abs(table - table.round()).max() > 1e-9), table=table.ravel())
-        for parent, negated in zip(draft.parents[gate], logic.negated, strict=True):
-            operand = branches.pop(parent)
-            operand.negated = negated
+def outline(wiring: Wiring) -> Branch:
+    draft, shared = Draft.from_flat(wiring.flat), set(wiring.shared_gates)
+    branches = {node: _leaf_branch(wiring, node) for node in wiring.leaves_read.tolist()}
+    for gate, parents in draft.parents.items():
+        table, name = draft.tables[gate][0], wiring.names[gate]
+        logic, noisy = read_logic(table), bool(np.abs(table - table.round()).max() > 1e-9 or np.ptp(table) != 1)
+        branch = Branch(name, logic.kind, noisy and bool(np.ptp(table)), table=table.ravel(), shared=name in shared)
+        for parent, negated in zip(parents, logic.negated, strict=True):
+            operand = replace(branches[parent], negated=negated)
             alike = logic.kind in DUAL and operand.kind == (DUAL[logic.kind] if negated else logic.kind)
-            if alike and not operand.is_named and regroupable(draft, parent, gate, tolerance=0.03):
-                for inner in operand.operands[: 1 if logic.kind == "XOR" else None]:
-                    inner.negated ^= negated
+            exact = not (noisy or operand.noisy)
+            if alike and not operand.is_named and (exact or regroupable(draft, parent, gate, NEARLY_ONE_GATE)):
+                for inner in operand.operands[: 1 if logic.kind == "XOR" else None] if negated else ():
+                    inner.negated ^= True
                 branch.operands += operand.operands
                 branch.noisy, branch.table = branch.noisy or operand.noisy, None
             else:
@@ -73,59 +119,107 @@ def outline(tree: CausalTree) -> Branch:
     return branches[draft.root]
 
 
-def read_logic(table: Floats) -> Logic:
-    """Name the gate whose P(on) is `table`, shaped (2, ..., 2)."""
-    degree, unnamed = table.ndim, Logic("table", (False,) * table.ndim)
-    if degree == 0 or not np.ptp(table):
-        return unnamed if degree else Logic("", ())
-    scaled = (table - table.min()) / np.ptp(table)
-    negated = tuple(bool(np.diff(scaled, axis=axis).sum() < 0) for axis in range(degree))
-    if degree == 1:
-        return Logic("", negated)
-    axes = tuple(axis for axis in range(degree) if negated[axis])
-    counts = parent_settings(degree).sum(axis=1).reshape(table.shape)
-    if np.minimum(scaled, 1 - scaled).max() <= NEAR_AN_END:
-        on, rising = scaled > 0.5, np.flip(scaled, axes) > 0.5
-        if np.array_equal(on ^ on.flat[0], counts % 2):
-            return Logic("XOR", (bool(on.flat[0]), *(False,) * (degree - 1)))
-        needed = int(counts[rising].min())
-        if np.array_equal(rising, counts >= needed):
-            return Logic({1: "OR", degree: "AND"}.get(needed, f"{needed} of {degree}"), negated)
-    rising_table = np.flip(scaled, axes)
-    if _is_noisy_or(rising_table):
-        return Logic("OR", negated)
-    return Logic("AND", negated) if _is_noisy_or(1 - np.flip(rising_table)) else unnamed
+def _leaf_branch(wiring: Wiring, node: int) -> Branch:
+    leaf = wiring.leaves[node]
+    table = None if leaf.is_rank or (leaf.is_logical and len(set(leaf.values)) == 2) else np.array(leaf.values)
+    name, opposite = wiring.leaf_words(node), wiring.leaf_words(node, negated=True)
+    return Branch(name, table=table, first_input=leaf.input, input=wiring.inputs[leaf.input], opposite=opposite)
 
 
-def _is_noisy_or(table: Floats) -> bool:
-    """Whether `table` is a rescaled noisy OR: each cause closes its own share of the gap to a ceiling."""
-    singles = np.array([table.flat[1 << axis] for axis in range(table.ndim)])[::-1] - table.flat[0]
-    overlap = singles[-1] + singles[-2] - (table.flat[3] - table.flat[0])
-    if overlap <= 0 or singles.min() <= 0:
-        return False
-    gap = singles[-1] * singles[-2] / overlap
-    strengths = singles / gap
-    rebuilt = table.flat[0] + gap * (1 - np.prod(1 - parent_settings(table.ndim) * strengths, axis=1))
-    fits = np.abs(rebuilt - table.ravel()).max() < 0.02
-    return bool(fits and strengths.min() >= WEAKEST_NAMED_CAUSE and strengths.max() <= 1.02)
-
-
-def drawing(tree: CausalTree) -> str:
-    """The outline as indented text. A noisy gate shows P(on) for each setting of its operands, before any NOT."""
+def drawing(wiring: Wiring) -> str:
+    """The outline as indented text, with a key to any numbers in it."""
     lines: list[str] = []
-    pending = [(outline(tree), "", "")]
+    pending, drawn, numbered = [(outline(wiring), "", "")], set[str](), False
     while pending and len(lines) < MOST_LINES:
         branch, lead, indent = pending.pop()
-        lines.append(lead + _line(branch))
+        if branch.shared and branch.name in drawn:
+            lines.append(f"{lead}{branch.words(branch.negated)} (as above)")
+            continue
+        drawn.add(branch.name)
+        numbered |= bool(branch.numbers and branch.operands)
+        lines.append(lead + _line(branch, wiring))
         for position, operand in enumerate(reversed(branch.operands)):
             pending.append((operand, indent + ("├─ " if position else "└─ "), indent + ("│  " if position else "   ")))
-    return "\n".join([*lines, "... (cut short)"] if pending else lines)
+    return "\n".join([*lines, *["... (cut short)"] * bool(pending), *[HOW_TO_READ_TABLES] * numbered])
 
 
-def _line(branch: Branch) -> str:
-    words = ("NOT " if branch.negated else "") + branch.name + (f": {branch.gate_words}" if branch.kind else "")
-    informative = branch.noisy or branch.kind in ("", "table")
-    if branch.table is None or len(branch.table) > MOST_ENTRIES_SHOWN or not informative:
-        return words
-    floor = 1e-9 * branch.table.max()
-    return f"{words}  [{', '.join(f'{entry if entry > floor else 0:.3g}' for entry in branch.table)}]"
+def _line(branch: Branch, wiring: Wiring) -> str:
+    words = branch.words(branch.negated)
+    if branch.input is not None:
+        return words if branch.table is None else f"{words}  [{level_values(branch, wiring)}]"
+    kind = branch.explanation or branch.gate_words
+    return "  ".join(filter(None, [f"{words}: {kind}" if kind else words, branch.numbers]))
+
+
+def level_values(leaf: Branch, wiring: Wiring) -> str:
+    """What each level counts for, in a leaf that is not a plain condition."""
+    assert leaf.input is not None and leaf.table is not None
+    levels = zip(wiring.domains[leaf.input].states or (), leaf.table, strict=True)
+    return _listed([f"{level}: {value:.3g}" for level, value in levels], MOST_ENTRIES_SHOWN)
+
+
+class _NoFormula(Exception):
+    pass
+
+
+def formula(root: Branch) -> str | None:
+    """The logic on one line, with each NOT moved onto a leaf. None if it is too long, or a gate cannot be named."""
+    try:
+        return _formula(root, False, None, LONGEST_FORMULA)
+    except _NoFormula:
+        return None
+
+
+def _formula(branch: Branch, negated: bool, inside: str | None, room: int) -> str:
+    negated ^= branch.negated
+    if room <= 0:
+        raise _NoFormula
+    if not branch.operands:
+        return branch.words(negated)
+
+    def each_of(operands: Sequence[tuple[Branch, bool]], kind: str | None) -> list[str]:
+        parts: list[str] = []
+        for operand, flipped in operands:
+            parts.append(_formula(operand, flipped, kind, room - sum(len(part) + 4 for part in parts) - 4))
+        return parts
+
+    if branch.kind == "":
+        return each_of([(branch.operands[0], negated)], inside)[0]
+    if branch.kind == "table":
+        if (rules := branch.rules(negated)) is None:
+            raise _NoFormula
+        terms = [each_of([(branch.operands[axis], not on) for axis, on in rule.items()], "AND") for rule in rules]
+        words, kind = _any_of_all(terms), "OR" if len(terms) > 1 else "AND"
+    elif branch.kind in DUAL:
+        kind = DUAL[branch.kind] if negated else branch.kind
+        flips = [negated and (kind != "XOR" or not position) for position in range(len(branch.operands))]
+        words = f" {'+' if kind == 'sum' else kind} ".join(
+            each_of(list(zip(branch.operands, flips, strict=True)), kind)
+        )
+    else:
+        operands = ", ".join(each_of([(operand, False) for operand in branch.operands], None))
+        words, kind = f"{'NOT ' * negated}{branch.kind} ({operands})", inside or ""
+    if len(words) > room:
+        raise _NoFormula
+    return words if inside in (None, kind) else f"({words})"
+
+
+def _any_of_all(terms: Sequence[Sequence[str]]) -> str:
+    return " OR ".join(
+        f"({' AND '.join(each)})" if min(len(each), len(terms)) > 1 else " AND ".join(each) for each in terms
+    )
+
+
+def answer(wiring: Wiring) -> str:
+    """What drives the target, in one sentence."""
+    target, root = wiring.names[-1], outline(wiring)
+    if not root.operands:
+        return f"{target} does not depend on any input."
+    if (logic := formula(root)) is not None:
+        return f"{target} is {'on exactly when' if wiring.is_logical else 'driven by'} {logic}."
+    read = [wiring.inputs[number] for number in sorted(wiring.uses)]
+    return f"{target} depends on {len(read):,} of the {len(wiring.inputs):,} inputs: {_listed(read)}."
+
+
+def _listed(names: Sequence[str], most: int = MOST_NAMES_SHOWN) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

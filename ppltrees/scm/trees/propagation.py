@@ -1,6 +1,6 @@
 """The forward and backward pass over a tree of binary gates.
 
-Nodes are numbered inputs first, then gates in causal order, so the target is last. A gate's table lists
+Nodes are numbered leaves first, then gates in causal order, so the target is last. A gate's table lists
 P(on) for its parents' settings, the last parent fastest. Arrays are (nodes, rows).
 """
 
@@ -15,7 +15,10 @@ from ppltrees.base.compiling import compiled
 
 
 class FlatTree(NamedTuple):
-    """Gate g reads `parents[parent_start[g]:parent_start[g + 1]]`; its table is sliced the same way."""
+    """Gate g reads `parents[parent_start[g]:parent_start[g + 1]]`; its table is sliced the same way.
+
+    `inputs` counts the leaves, which are the inputs of the pass. Only `forward` lets a node feed several gates.
+    """
 
     inputs: int
     parent_start: Ints
@@ -184,10 +187,14 @@ def peak_effects(tree: FlatTree) -> Floats:
     return peaks
 
 
+def rows_at_once(tree: FlatTree) -> int:
+    """As many rows as stay in the processor's cache."""
+    return max(64, 2**16 // (tree.inputs + len(tree.parent_start)))
+
+
 def target_probability(tree: FlatTree, rows: Ints | Floats) -> Floats:
-    """P(target on) for (rows, inputs) settings, in blocks that stay in the processor's cache."""
-    block = max(64, 2**16 // (tree.inputs + len(tree.parent_start)))
-    out = np.empty(len(rows))
+    """P(target on) for (rows, leaves) values."""
+    block, out = rows_at_once(tree), np.empty(len(rows))
     for start in range(0, len(rows), block):
         settings = np.ascontiguousarray(rows[start : start + block].T, dtype=np.float64)
         out[start : start + block] = forward(tree, settings)[-1]

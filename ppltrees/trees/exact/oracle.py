@@ -12,6 +12,7 @@ from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.errors import InputError, OracleError
 from ppltrees.scm.domain import SPELLINGS
 from ppltrees.scm.network import Network
+from ppltrees.scm.trees.settings import settings_matrix
 from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.exact.precision import Precision
 
@@ -156,7 +157,7 @@ def model_box(model: Network, inputs: Sequence[str], target: str | None) -> Box:
     on = {name: _on_state(model, name) for name in (*inputs, target)}
     whole_tree = isinstance(model, CausalTree) and target == model.target and set(inputs) == set(model.inputs)
     if isinstance(model, CausalTree) and whole_tree and len(inputs) > MOST_PGMPY_INPUTS:
-        return lambda setting: model.predict(setting)[0]
+        return lambda setting: model.wiring.predict(settings_matrix(setting, model.domains))[0]
     from ppltrees.scm.queries.pgmpy_query import pgmpy_query
 
     query = pgmpy_query(model, target, inputs)

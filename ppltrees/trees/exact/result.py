@@ -6,7 +6,7 @@ import pandas as pd
 
 from ppltrees.base.arrays import Floats
 from ppltrees.base.description import Description
-from ppltrees.base.result import Result
+from ppltrees.base.result import Result, warn_of
 from ppltrees.scm.trees.outline import drawing
 from ppltrees.scm.trees.settings import Settings
 from ppltrees.scm.trees.tree import CausalTree
@@ -74,7 +74,9 @@ class LearnedTree(Result[CausalTree]):
         return None if worst is None else worst.setting
 
     def predict(self, frame: Settings) -> Floats:
-        return self.tree.predict(frame)
+        predicted = self.tree.doubted(()).predict(frame)
+        warn_of(self.problems)
+        return predicted
 
     def sections(self) -> Description:
         facts: dict[str, object] = {"method": self.method, "queries": self.queries, "verified": self.verified}
@@ -87,15 +89,18 @@ class LearnedTree(Result[CausalTree]):
         if self.idle_inputs:
             facts["inputs_that_do_nothing" if self.verified else "inputs_left_out"] = self.idle_inputs
         effects = (
-            self.tree.effects()
+            self.tree.doubted(())
+            .effects()
             .drop(list(self.idle_inputs))
             .sort_values("largest_effect", key=abs, ascending=False, kind="stable")
         )
         tables = {"effects": effects.reset_index()}
-        return Description(f"Learned tree for {self.tree.target}", facts, drawing(self.tree), tables, self._notes())
+        return Description(
+            f"Learned tree for {self.tree.target}", facts, drawing(self.tree.wiring), tables, self._notes()
+        )
 
     def _worst(self) -> Counterexample | None:
-        predicted, answers = self.tree.predict(self.answers), self.answers.iloc[:, -1].to_numpy()
+        predicted, answers = self.tree.doubted(()).predict(self.answers), self.answers.iloc[:, -1].to_numpy()
         row = int(abs(predicted - answers).argmax())
         if abs(predicted[row] - answers[row]) <= self.tolerance:
             return None

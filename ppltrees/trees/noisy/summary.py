@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.description import Description
-from ppltrees.scm.trees.outline import DUAL, Branch, drawing, outline
+from ppltrees.scm.trees.outline import drawing, formula, outline
 from ppltrees.studies.space import setting_keys
 from ppltrees.trees.noisy.draws import inputs_under, rates_of
 
@@ -45,29 +45,9 @@ def describe(posterior: TreePosterior) -> Description:
         "effects": effects.drop(index=list(posterior.idle_inputs)).reset_index() if read else pd.DataFrame(),
     }
     notes = [*_answer(posterior, read, patterns), *_cautions(posterior), *posterior.notes]
-    return Description(f"Posterior over trees for {tree.target}", facts, drawing(tree) if read else "", tables, notes)
-
-
-def formula(branch: Branch, negated: bool = False, inside: str | None = None) -> str | None:
-    """The logic of a branch on one line, with each NOT moved onto an input. None if a gate has no name."""
-    negated ^= branch.negated
-    if not branch.operands:
-        return f"NOT {branch.name}" if negated else branch.name
-    if branch.kind == "":
-        return formula(branch.operands[0], negated, inside)
-    if branch.kind == "table":
-        return None
-    kind = DUAL.get(branch.kind, branch.kind) if negated else branch.kind
-    parts = [
-        formula(operand, negated and kind in DUAL and (kind != "XOR" or not position), kind)
-        for position, operand in enumerate(branch.operands)
-    ]
-    words = [part for part in parts if part is not None]
-    if len(words) < len(parts):
-        return None
-    if kind not in DUAL:
-        return f"{'NOT ' * negated}{kind} ({', '.join(words)})"
-    return f" {kind} ".join(words) if inside in (None, kind) else f"({f' {kind} '.join(words)})"
+    return Description(
+        f"Posterior over trees for {tree.target}", facts, drawing(tree.wiring) if read else "", tables, notes
+    )
 
 
 def _answer(posterior: TreePosterior, read: Sequence[str], patterns: pd.DataFrame) -> list[str]:
@@ -83,7 +63,7 @@ def _answer(posterior: TreePosterior, read: Sequence[str], patterns: pd.DataFram
         overall = _percent(failures / trials.total)
         return [f"No input is shown to matter: {name} is 1 in {overall} of trials, whatever the setting."]
     sure = set(read) == set(posterior.causes) and posterior.adequate is not False
-    logic = formula(outline(posterior.tree))
+    logic = formula(outline(posterior.tree.wiring))
     lead = "Answer" if sure else "Best guess"
     sentences = [f"{lead}: {name} is driven by {logic}." if logic else f"{lead}: {name} depends on {_joined(read)}."]
     if len(patterns):
@@ -141,7 +121,7 @@ def _patterns(posterior: TreePosterior, read: Sequence[str]) -> pd.DataFrame:
 def _subtrees(posterior: TreePosterior) -> pd.DataFrame:
     """The gates that the drawing shows, from the top."""
     tree, rows = posterior.tree, []
-    under, shown = dict(zip(tree.gates, inputs_under(tree.flat), strict=True)), [outline(tree)]
+    under, shown = dict(zip(tree.gates, inputs_under(tree.flat), strict=True)), [outline(tree.wiring)]
     for branch in shown:
         shown += [operand for operand in branch.operands if operand.operands]
         names = [tree.inputs[node] for node in sorted(under[branch.name])]

@@ -66,7 +66,7 @@ def test_a_deep_chain():
 
 @pytest.mark.parametrize(("box", "kind"), [(all, "AND"), (any, "OR"), (lambda bits: sum(bits) % 2, "XOR")])
 def test_a_wide_gate_is_shown_as_one(box, kind):
-    shown = outline(assert_learned(box, 21).tree)
+    shown = outline(assert_learned(box, 21).tree.wiring)
     assert (shown.kind, [operand.name for operand in shown.operands]) == (kind, flags(21))
 
 
@@ -75,7 +75,7 @@ def test_k_of_n_gates_over_compound_operands(needed, width):
     def box(bits):
         return sum(bits[2 * each] and bits[2 * each + 1] for each in range(width)) >= needed
 
-    assert outline(assert_learned(box, 2 * width, max_degree=max(4, width)).tree).kind == f"{needed} of {width}"
+    assert outline(assert_learned(box, 2 * width, max_degree=max(4, width)).tree.wiring).kind == f"{needed} of {width}"
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,8 +7,7 @@ import pytest
 
 import ppltrees as pt
 from inference.trees.trial_boxes import names, non_tree, random_trials
-from ppltrees.scm.trees.outline import outline
-from ppltrees.trees.noisy.summary import formula
+from ppltrees.scm.trees.outline import formula, outline
 
 
 def box(frame):
@@ -127,7 +126,7 @@ def test_the_formula_means_what_the_tree_does(seed):
         for name in drawn.gates
     ]
     tree = pt.CausalTree(exact)
-    code = formula(outline(tree)).replace("AND", "&").replace("XOR", "^").replace("OR", "|").replace("NOT ", "~")
+    code = formula(outline(tree.wiring)).replace("AND", "&").replace("XOR", "^").replace("OR", "|").replace("NOT ", "~")
     settings = pd.DataFrame(np.random.default_rng(0).random((200, 8)) < 0.5, columns=names(8))
     assert np.array_equal(eval(code, dict(settings)), tree.predict(settings))
 

@@ -6,8 +6,9 @@ import torch
 
 import ppltrees as pt
 from inference.trees.boxes import ragged_tree
+from ppltrees.scm.trees.logic.gates import read_logic
 from ppltrees.scm.trees.normal_form import canonical, tidy
-from ppltrees.scm.trees.outline import outline, read_logic
+from ppltrees.scm.trees.outline import outline
 from ppltrees.scm.trees.probes import no_wishes, steer
 from ppltrees.scm.trees.propagation import backward, forward, table_gradient, target_probability
 from tests.models import chain, enumerated, every_setting, uniform_settings
@@ -112,8 +113,10 @@ def test_unknown_rates_are_never_guessed():
 
 
 def test_what_is_not_a_tree_is_refused():
-    with pytest.raises(pt.InputError, match="'a' feeds both"):
-        pt.CausalTree([pt.noisy_or("h", ["a", "b"]), pt.noisy_or("y", ["h", "a"])])
+    with pytest.raises(pt.InputError, match="'h' is noisy and feeds both"):
+        pt.CausalTree([pt.noisy_or("h", ["a", "b"], 0.9), pt.noisy_or("g", ["h", "c"]), pt.noisy_or("y", ["h", "g"])])
+    with pytest.raises(pt.InputError, match="'O' has levels.*condition"):
+        pt.CausalTree([pt.categorical("O", [0, 1, 2], [], [1, 0, 0]), pt.binary("y", ["O", "a"], [0.5] * 6)])
     with pytest.raises(pt.InputError, match="one target"):
         pt.CausalTree([pt.noisy_or("h", ["a", "b"]), pt.noisy_or("y", ["c", "d"])])
 
@@ -126,7 +129,8 @@ def test_what_is_not_a_tree_is_refused():
         (pt.binary("y", ["a", "b"], [0.05, 0.02, 0.9, 0.1]), "AND", (False, True)),
         (pt.noisy_xor("y", ["a", "b", "c"], 0.2), "XOR", (False,) * 3),
         (pt.at_least("y", list("abcd"), 3, 0.1), "3 of 4", (False,) * 4),
-        (pt.binary("y", ["a", "b"], [0.1, 0.3, 0.4, 0.6]), "table", (False, False)),
+        (pt.binary("y", ["a", "b"], [0.1, 0.3, 0.4, 0.6]), "sum", (False, False)),
+        (pt.binary("y", ["a", "b"], [0.1, 0.5, 0.9, 0.4]), "table", (False, True)),
     ],
 )
 def test_gates_are_named(gate, kind, negated):
@@ -150,7 +154,7 @@ def test_the_outline_of_a_logic_tree_computes_its_function(seed):
             on = operands.sum(axis=0) >= ({"AND": len(operands), "OR": 1}.get(branch.kind) or int(branch.kind[0]))
         return on.astype(int) ^ branch.negated
 
-    assert value(outline(tree)).tolist() == original.predict(rows).tolist()
+    assert value(outline(tree.wiring)).tolist() == original.predict(rows).tolist()
 
 
 def test_nothing_depends_on_recursion_depth(tmp_path):
