@@ -135,13 +135,13 @@ def _boxes(root: Branch) -> list[Box]:
 
 
 def _stack(boxes: list[Box]) -> float:
-    """Give each box its height, and return the rows that they take. A closed gate has two lines of text."""
-    rows = 0.0
+    """Give each box its height, and return the rows that they take. A gate has two lines of text."""
+    rows, alone = 0.0, {box.operands[0] for box in boxes if len(box.operands) == 1}
     for box in reversed(boxes):
         if box.operands:
             box.height = (box.operands[0].height + box.operands[-1].height) / 2
         else:
-            tall = box.branch.input is None
+            tall = box.branch.input is None or box in alone
             box.height, rows = rows + 0.4 * tall, rows + 1 + 0.8 * tall
     return rows
 

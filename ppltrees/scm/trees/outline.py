@@ -22,9 +22,7 @@ MOST_NAMES_SHOWN = 12
 LONGEST_FORMULA = 400
 # Gates that are this nearly one wide gate are shown as one, since fitted tables never are exactly.
 NEARLY_ONE_GATE = 0.03
-HOW_TO_READ_TABLES = (
-    "Numbers in brackets are P(on) for the operands' settings 00, 01, 10, 11 and so on, before any NOT."
-)
+HOW_TO_READ_TABLES = "In brackets: P(on) for the operands' settings 00, 01, 10, 11, before any NOT."
 
 
 @dataclass

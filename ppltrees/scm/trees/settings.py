@@ -21,7 +21,7 @@ Domains = Mapping[str, Domain]
 
 
 def input_domains(inputs: Inputs) -> dict[str, Domain]:
-    """Each input's levels. Numbers are ordered by size, and text is unordered unless it is marked `ordered`."""
+    """Each input's levels: off before on, numbers ordered by size, and text unordered unless it is `ordered`."""
     names = distinct_names("input", sorted(inputs) if isinstance(inputs, set | frozenset) else inputs)
     if not isinstance(inputs, Mapping):
         return dict.fromkeys(names, ON_OFF)
@@ -34,10 +34,13 @@ def _domain(name: str, levels: Domain | Iterable[State]) -> Domain:
     domain = Domain.of(sorted(levels, key=str) if isinstance(levels, set | frozenset) else levels, name)
     if domain.states is None:
         raise InputError(f"input {name!r} needs a list of levels")
-    if isinstance(levels, Domain) or not all(isinstance(level, Real) for level in domain.states):
+    if isinstance(levels, Domain):
         return domain
-    rising = tuple(sorted(domain.states))
-    return Domain(rising, ordered=rising != (0, 1))
+    if domain.on_state is not None:
+        return Domain(domain.states[:: 1 if domain.on_state else -1])
+    if not all(isinstance(level, Real) for level in domain.states):
+        return domain
+    return Domain(tuple(sorted(domain.states)), ordered=True)
 
 
 def off_code(domain: Domain) -> int:

@@ -124,25 +124,27 @@ def variables_of(flat: FlatTree, domains: Domains, leaves: Sequence[Leaf], targe
         taken.add(name := next(each for each in choices if each not in taken))
         return name
 
-    def name_of(leaf: Leaf, siblings: list[str]) -> str:
+    def name_of(leaf: Leaf) -> str:
         name = inputs[leaf.input]
         shared = name if domains[name].states == (0, 1) and leaf.values == (0, 1) else conditions.get(leaf)
-        if shared is not None and shared not in siblings:
+        if shared is not None:
             return shared
         words = leaf.words(name, domains[name])
         condition = fresh(words if copy == 1 else f"{words} ({copy})" for copy in count(1))
         variables.append(binary(condition, [name], leaf.values, latent=True))
         # Propagation takes a gate's operands to be independent, so a leaf with noise needs a variable for each use.
         if leaf.is_logical:
-            conditions.setdefault(leaf, condition)
+            conditions[leaf] = condition
         return condition
 
     gates: list[str] = []
     for gate in range(len(flat.parent_start) - 1):
-        parents: list[str] = []
-        for node in flat.parents[flat.parent_start[gate] : flat.parent_start[gate + 1]]:
-            parents.append(name_of(leaves[node], parents) if node < flat.inputs else gates[node - flat.inputs])
+        nodes = flat.parents[flat.parent_start[gate] : flat.parent_start[gate + 1]]
+        operands = [name_of(leaves[node]) if node < flat.inputs else gates[node - flat.inputs] for node in nodes]
+        parents = list(dict.fromkeys(operands))
+        table = flat.tables[flat.table_start[gate] : flat.table_start[gate + 1]].reshape((2,) * len(operands))
+        if len(parents) < len(operands):  # A variable that is read twice has the same value both times.
+            table = np.einsum(table, list(map(parents.index, operands)), list(range(len(parents))))
         gates.append(target if gate == len(flat.parent_start) - 2 else fresh(numbered))
-        table = flat.tables[flat.table_start[gate] : flat.table_start[gate + 1]]
         variables.append(binary(gates[-1], parents, table.clip(0, 1), latent=True))
     return variables

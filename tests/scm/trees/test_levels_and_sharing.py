@@ -135,7 +135,7 @@ def test_conditions_are_spelled_out_and_matched_alike():
     leaves = [Leaf.at_least(0, 3, 2), Leaf.equal(1, 3, 1), Leaf.rank(3), Leaf.at_least(0, 3, 1)]
     flat = flat_tree(4, [[0, 1], [2, 3], [4, 5]], np.array([0, 0, 0, 1, 0, 0, 1, 0, 0, 1, 1, 1.0]))
     tree = pt.CausalTree.from_flat(flat, INPUTS, "slow", leaves)
-    logic = "(threads ≥ 8 AND allocator is jemalloc) OR (NOT b AND threads < 4)"
+    logic = "(threads ≥ 8 AND allocator is jemalloc) OR (b AND threads < 4)"
     assert repr(tree).startswith(f"slow is on exactly when {logic}.")
     assert "inputs that do nothing  a\n" in repr(tree)
     setting = {"threads": "8.0", "allocator": " JEMALLOC", "a": "off", "b": True}
@@ -143,7 +143,7 @@ def test_conditions_are_spelled_out_and_matched_alike():
     with pytest.raises(pt.InputError, match="did you mean 'jemalloc'"):
         tree.predict(setting | {"allocator": "jemaloc"})
     rated = tree.with_inputs({"threads": {8: 0.25, 1: 0.75}, "allocator": {"jemalloc": 1}, "b": 0.9})
-    assert rated.query("slow")[1] == pytest.approx(0.25 + 0.75 * 0.1)
+    assert rated.query("slow")[1] == pytest.approx(0.25 + 0.75 * 0.9)
     assert tree.with_inputs(rated.rates) == rated
 
 

@@ -130,7 +130,7 @@ def test_what_is_not_a_tree_is_refused():
         (pt.noisy_xor("y", ["a", "b", "c"], 0.2), "XOR", (False,) * 3),
         (pt.at_least("y", list("abcd"), 3, 0.1), "3 of 4", (False,) * 4),
         (pt.binary("y", ["a", "b"], [0.1, 0.3, 0.4, 0.6]), "sum", (False, False)),
-        (pt.binary("y", ["a", "b"], [0.1, 0.5, 0.9, 0.4]), "table", (False, True)),
+        (pt.binary("y", ["a", "b"], [0.1, 0.5, 0.9, 0.4]), "table", (False, False)),
     ],
 )
 def test_gates_are_named(gate, kind, negated):
