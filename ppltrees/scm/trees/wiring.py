@@ -144,7 +144,7 @@ def variables_of(flat: FlatTree, domains: Domains, leaves: Sequence[Leaf], targe
         parents = list(dict.fromkeys(operands))
         table = flat.tables[flat.table_start[gate] : flat.table_start[gate + 1]].reshape((2,) * len(operands))
         if len(parents) < len(operands):  # A variable that is read twice has the same value both times.
-            table = np.einsum(table, list(map(parents.index, operands)), list(range(len(parents))))
+            table = table[tuple(np.indices((2,) * len(parents))[list(map(parents.index, operands))])]
         gates.append(target if gate == len(flat.parent_start) - 2 else fresh(numbered))
         variables.append(binary(gates[-1], parents, table.clip(0, 1), latent=True))
     return variables
