@@ -12,12 +12,14 @@ from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.storage import PathLike, check_replaceable, read_text, write_bytes
 from ppltrees.formats.documents import FORMAT_VERSION
+from ppltrees.formats.fault_trees.galileo import read_galileo
+from ppltrees.formats.fault_trees.open_psa import is_open_psa, read_open_psa
 from ppltrees.scm.network import Network
 
 MAX_JSON_BYTES = 2**28
 MAX_EXCHANGE_BYTES = 2**25
 
-SUFFIXES = (".json", ".bif", ".xmlbif", ".xml", ".dot")
+SUFFIXES = (".json", ".bif", ".xmlbif", ".xml", ".dot", ".dft")
 # By name, so that opening one kind of file does not import every learner.
 DOCUMENTS = {
     "network": "documents.NetworkDocument",
@@ -28,7 +30,7 @@ DOCUMENTS = {
 
 
 def load(path: PathLike) -> Any:
-    """The model or result in a .json, .bif or .xmlbif file, gzipped or not."""
+    """The model or result in a .json, .bif or .xmlbif file, or a fault tree in .dft or .xml, gzipped or not."""
     suffix = _suffix(path)
     if suffix == ".dot":
         raise InputError(f"cannot read {path}: DOT holds a drawing, not a model")
@@ -38,6 +40,10 @@ def load(path: PathLike) -> Any:
             raise InputError("it is empty")
         if suffix == ".json":
             return _read_json(text)
+        if suffix == ".dft":
+            return read_galileo(text)
+        if is_open_psa(text):
+            return read_open_psa(text)
         if suffix == ".bif":
             from ppltrees.formats.bif import read_bif
 
@@ -55,7 +61,7 @@ def save(model: object, path: PathLike, *, rows: bool = False) -> None:
 
     A posterior holds the rows that it was learned from only with `rows`.
     """
-    suffix = _suffix(path)
+    suffix = _writable_suffix(path)
     if suffix == ".json":
         text = _json_text(model, rows)
     elif suffix == ".dot":
@@ -77,7 +83,7 @@ def save(model: object, path: PathLike, *, rows: bool = False) -> None:
 
 
 def check_model_path(path: PathLike) -> None:
-    _suffix(path)
+    _writable_suffix(path)
     check_replaceable(path)
 
 
@@ -89,6 +95,12 @@ def _suffix(path: PathLike) -> str:
     if not is_model_file(path):
         raise InputError(f"{path} is not named as a model file: end it in one of {listed(SUFFIXES)}")
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def _writable_suffix(path: PathLike) -> str:
+    if (suffix := _suffix(path)) == ".dft":
+        raise InputError(f"cannot write {path}: fault trees are only read; save it as .json")
+    return suffix
 
 
 def _document_type(kind: str) -> Any:

@@ -216,7 +216,8 @@ def answer(wiring: Wiring) -> str:
     if (logic := formula(root)) is not None:
         return f"{target} is {'on exactly when' if wiring.is_logical else 'driven by'} {logic}."
     read = [wiring.inputs[number] for number in sorted(wiring.uses)]
-    return f"{target} depends on {len(read):,} of the {len(wiring.inputs):,} inputs: {_listed(read)}."
+    share = "all" if len(read) == len(wiring.inputs) else f"{len(read):,} of the"
+    return f"{target} depends on {share} {len(wiring.inputs):,} inputs: {_listed(read)}."
 
 
 def _listed(names: Sequence[str], most: int = MOST_NAMES_SHOWN) -> str:

@@ -1,0 +1,1 @@
+"""Static fault trees, in Galileo text and Open-PSA XML."""
