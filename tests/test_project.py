@@ -41,7 +41,7 @@ LAYERS = {
         {"logic"},
         {"outline", "explanations"},
         {"tree"},
-        {"shape"},
+        {"shape", "numeric"},
     ],
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -126,9 +126,11 @@ class NetworkRecord(Record):
         variables = [each.restore() for each in self.variables]
         if self.target is None:
             return Network(variables).doubted(self.problems, self.unoriented)
+        from ppltrees.scm.trees.numeric import NumericTree
         from ppltrees.scm.trees.tree import CausalTree
 
-        return CausalTree(variables, self.target).doubted(self.problems)
+        is_numeric = any(each.name == self.target and not each.domain.is_discrete for each in variables)
+        return (NumericTree if is_numeric else CausalTree)(variables, self.target).doubted(self.problems)
 
 
 class NetworkDocument(Document):

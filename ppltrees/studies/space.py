@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,10 @@ from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.names import NameFinder
-from ppltrees.scm.domain import ON_OFF, Domain, State
-from ppltrees.scm.trees.settings import Settings, as_frame
+from ppltrees.scm.domain import ON_OFF, Domain
+from ppltrees.scm.trees.settings import Inputs, Settings, as_frame, input_domains, settings_matrix
 
 Setting = dict[str, Any]
-# Names of on/off inputs, or each input's levels.
-Inputs = Sequence[str] | Mapping[str, Domain | Iterable[State]]
 # As a journal holds a setting: a digit for each input's code, with commas between if some input has over ten levels.
 # A setting that leaves variables alone is stored as it is.
 Stored = str | Setting
@@ -41,12 +38,13 @@ class Space:
         """Levels that are all numbers are ordered, and text is not."""
         if isinstance(inputs, Space):
             return inputs
-        names = distinct_names("input", inputs)
-        if not names:
+        if partial and isinstance(inputs, Mapping):
+            domains = {name: Domain.of(inputs[name], name) for name in distinct_names("input", inputs)}
+        else:
+            domains = {name: _off_first(domain) for name, domain in input_domains(inputs).items()}
+        if not domains:
             raise InputError("there are no inputs; name one or more")
-        if not isinstance(inputs, Mapping):
-            return cls(names, (ON_OFF,) * len(names), partial)
-        return cls(names, tuple(_domain(name, inputs[name], partial) for name in names), partial)
+        return cls(tuple(domains), tuple(domains.values()), partial)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -70,20 +68,14 @@ class Space:
 
     def encode(self, settings: Settings) -> Ints:
         """(rows, inputs) codes. Columns are matched by name in any letter case, and others are ignored."""
-        if isinstance(settings, dict) and self._is_plain:  # A hot path, on which a frame is slow to build.
-            row = list(map(settings.get, self.names))
-            if set(map(type, row)) <= {int, bool} and set(row) <= {0, 1}:
-                return np.array([row], self.dtype)
-        frame = as_frame(settings)
-        chosen = frame[list(dict.fromkeys(self.columns_in(frame)))]
-        if chosen.shape[1] != len(self):
-            raise InputError("each input needs one column of its own, but two columns or two inputs share a name")
-        if self._is_plain and all(kind.kind in "biu" for kind in set(chosen.dtypes)) and not chosen.isna().any().any():
-            values = chosen.to_numpy(dtype=np.int64)
-            if ((values == 0) | (values == 1)).all():
-                return values.astype(self.dtype)
-        codes = [_encoded(domain, column) for domain, (_, column) in zip(self.domains, chosen.items(), strict=True)]
-        return np.array(codes, self.dtype).T
+        if isinstance(settings, pd.DataFrame):
+            respelled = {
+                column: _as_levels(domain, settings[column])
+                for column, domain in zip(self.columns_in(settings), self.domains, strict=True)
+                if isinstance((domain.states or (0,))[0], str) and pd.api.types.is_numeric_dtype(settings[column])
+            }
+            settings = settings.assign(**respelled) if respelled else settings
+        return settings_matrix(settings, self.by_name).astype(self.dtype)
 
     def columns_in(self, frame: pd.DataFrame) -> list[str]:
         """Each input's column. One that is exactly an input cannot also stand for another in a different case."""
@@ -174,31 +166,19 @@ class Space:
         return {name: levels[code] if (levels := states[name]) else code for name, code in codes.items()}
 
 
-def _domain(name: str, levels: Domain | Iterable[State], partial: bool) -> Domain:
-    if isinstance(levels, str | Mapping):
-        raise InputError(f"the levels of {name!r} must be a list, not {levels!r}")
-    domain = Domain.of(sorted(levels, key=repr) if isinstance(levels, set | frozenset) else levels, name)
-    if partial:
-        return domain
-    if domain.states is None:
-        raise InputError(f"{name!r} needs a list of the levels to try")
-    if domain.on_state is not None:
-        return Domain(domain.states if domain.on_state else domain.states[::-1])
-    if not isinstance(levels, Domain) and all(isinstance(state, Real) for state in domain.states):
-        return Domain(tuple(sorted(domain.states)), ordered=True)
-    return domain
+def _off_first(domain: Domain) -> Domain:
+    return Domain((domain.states or ())[::-1]) if domain.on_state == 0 else domain
 
 
-def _encoded(domain: Domain, column: pd.Series[Any]) -> Ints:
+def _as_levels(domain: Domain, column: pd.Series[Any]) -> pd.Series[Any]:
     """A spreadsheet turns the level "1.10" into the number 1.1, which finds it again if no other level does that."""
-    if column.dtype.kind in "iuf" and all(isinstance(state, str) for state in domain.states or ()):
-        as_numbers = pd.to_numeric(pd.Series(domain.states), errors="coerce").dropna()
-        if len(alike := as_numbers[as_numbers.duplicated(keep=False) & as_numbers.isin(column)]):
-            levels = " and ".join(repr((domain.states or ())[at]) for at in alike.index[:2])
-            raise InputError(f"column {column.name!r} holds numbers, which cannot tell the levels {levels} apart")
-        texts = {number: (domain.states or ())[at] for at, number in zip(as_numbers.index, as_numbers, strict=True)}
-        column = column.astype(object).map(lambda cell: texts.get(cell, cell))
-    return domain.encode(column)
+    states = domain.states or ()
+    numbers = pd.to_numeric(pd.Series(states, index=states), errors="coerce").dropna()
+    if len(alike := numbers[numbers.duplicated(keep=False) & numbers.isin(column)]):
+        levels = " and ".join(map(repr, alike.index[:2]))
+        raise InputError(f"column {column.name!r} holds numbers, which cannot tell the levels {levels} apart")
+    texts = dict(zip(numbers, numbers.index, strict=True))
+    return column.astype(object).map(lambda cell: texts.get(cell, cell))
 
 
 def setting_keys(codes: Ints) -> Any:

@@ -18,14 +18,14 @@ from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.seeds import Seed, child_seed
 from ppltrees.base.storage import PathLike, write_bytes
-from ppltrees.scm.trees.settings import Settings, as_frame
+from ppltrees.scm.trees.settings import Inputs, Settings, as_frame
 from ppltrees.studies.journal import Asked, Header, Journal, Purpose, Source, Told, is_journal
 from ppltrees.studies.ledger import Ledger, Run
 from ppltrees.studies.outcomes import Counts, Outcome, Reader, from_words, names_a_verdict, read_measurement
 from ppltrees.studies.rules import Rule, Rules
 from ppltrees.studies.runs import Runs
 from ppltrees.studies.sheets import COUNTS, TICKET, read_outcomes, read_tickets
-from ppltrees.studies.space import Inputs, Space, Stored
+from ppltrees.studies.space import Space, Stored
 from ppltrees.tables.reading import read_table
 
 Learned = TypeVar("Learned", covariant=True)

@@ -10,10 +10,9 @@ from dataclasses import replace
 from ppltrees.base.arguments import fraction, whole_number
 from ppltrees.base.seeds import Seed
 from ppltrees.base.storage import PathLike
-from ppltrees.scm.trees.settings import Settings
+from ppltrees.scm.trees.settings import Inputs, Settings
 from ppltrees.studies.rules import Rule
 from ppltrees.studies.runner import Runner, Trial, check_running
-from ppltrees.studies.space import Inputs
 from ppltrees.trees.noisy.posterior import TreePosterior
 from ppltrees.trees.noisy.study import Study
 

@@ -13,10 +13,10 @@ from ppltrees.base.progress import on_progress
 from ppltrees.base.seeds import Seed
 from ppltrees.base.storage import PathLike
 from ppltrees.scm.trees.propagation import FlatTree
+from ppltrees.scm.trees.settings import Inputs
 from ppltrees.studies import study
 from ppltrees.studies.rules import Rule, Rules
 from ppltrees.studies.runs import Runs
-from ppltrees.studies.space import Inputs
 from ppltrees.studies.study import Choice, Chooser
 from ppltrees.trees.noisy.design import first_settings, informative_settings
 from ppltrees.trees.noisy.draws import rates_of, spread
