@@ -50,6 +50,13 @@ def logistic(name: str, weights: Weights | None = None, intercept: float = 0.0, 
     return Variable(name, ON_OFF, tuple(weights or ()), formula, latent)
 
 
+def copy_of(name: str, original: Variable) -> Variable:
+    """A variable that always has the value of `original`, ready for a model or for a posterior's draws."""
+    size = original.domain.size
+    mechanism = np.eye(size) if size else Formula((1.0,), 0.0, 0.0)
+    return Variable(name, original.domain, [original.name], mechanism).bound({original.name: original.domain})
+
+
 def parent_settings(degree: int) -> Bits:
     """Every setting of `degree` binary parents, in table order: (2**degree, degree)."""
     return np.indices((2,) * degree, dtype=np.uint8).reshape(degree, 2**degree).T

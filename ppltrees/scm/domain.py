@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -73,8 +72,9 @@ class Domain:
     @property
     def numbers(self) -> tuple[float, ...] | None:
         """What each state counts for in a sum: its own number, or 0 and 1 for off and on. None for other text."""
-        if self.states is not None and all(isinstance(state, Real) for state in self.states):
-            return tuple(map(float, self.states))
+        spelled = [number for state in self.states or () if (number := as_number(state)) is not None]
+        if self.states is not None and len(spelled) == self.size:
+            return tuple(spelled)
         return None if self.on_state is None else (float(self.on_state == 0), float(self.on_state == 1))
 
     @cached_property
@@ -120,7 +120,7 @@ class Domain:
             value = value.item()
         if not isinstance(value, State):
             return None
-        number = _as_number(value)
+        number = as_number(value)
         if self.states is None:
             return number
         for spelling in (value, str(value), _folded(value), number):
@@ -162,7 +162,8 @@ def _folded(value: object) -> str:
     return tidied(str(value)).casefold()
 
 
-def _as_number(value: State) -> float | None:
+def as_number(value: State) -> float | None:
+    """The finite number that a value is or spells."""
     try:
         number = float(value)
     except (ValueError, OverflowError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,11 +12,14 @@ import pandas as pd
 
 from ppltrees.base.arguments import distinct_names, fraction, whole_number
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.result import Result, warn_of
 from ppltrees.base.seeds import Seed, generator
-from ppltrees.scm.domain import Codes, State
-from ppltrees.scm.queries.elimination import query_draws
+from ppltrees.scm.domain import MISSING, Codes
+from ppltrees.scm.draws import Draw
+from ppltrees.scm.interventions import Do, Intervention, assignments, resolved
+from ppltrees.scm.queries.orientation import edges_that_matter
+from ppltrees.scm.queries.questions import Questions
 from ppltrees.scm.structure import Structure
 from ppltrees.scm.variable import Variable
 
@@ -25,9 +28,11 @@ if TYPE_CHECKING:
     import torch
 
 MAX_SAMPLED_CELLS = 10**9
+# Enough to know a mean and a deviation to 2%.
+ROWS_FOR_A_SCALE = 2500
 
 
-class Network(Structure, Described):
+class Network(Structure, Questions, Described):
     """An immutable causal model: a Pyro program that also answers queries.
 
     A learned one carries its result's `problems`, and the edges that it had to point one way but that are `unoriented`.
@@ -92,22 +97,28 @@ class Network(Structure, Described):
         return self.to_networkx()
 
     def model(self, n: int | None = None) -> dict[str, torch.Tensor]:
-        """The Pyro model: a site for each variable, in a plate of `n` rows if given. Returns state indices."""
+        """The Pyro model: a site for each variable, in a plate of `n` rows if given. It returns their values.
+
+        A state that is a number is that number, and text is its position. `pyro.do` takes all that `query` does.
+        """
         from ppltrees.scm.program import network_model
 
         return network_model(self, n)
 
-    def sample(self, n: int, do: Mapping[str, Any] | None = None, seed: Seed = 0) -> pd.DataFrame:
+    def sample(self, n: int, do: Do = None, seed: Seed = 0) -> pd.DataFrame:
         """`n` rows, drawn through `pyro.do`.
 
-        A value in `do` is one state, or a sequence with a state for each row; None leaves that row alone.
+        `do` is as in `query`. It also takes a sequence with a value for each row, where None leaves that row alone.
         """
         from ppltrees.scm.program import sample_network
 
         self._check_rows(n)
-        if do is not None and not isinstance(do, Mapping):
-            raise InputError(f"do maps each variable to a state, but got {do!r}")
-        forced = {name: _forced_states(self.variable(name), states, n) for name, states in (do or {}).items()}
+        pairs = {} if isinstance(do, Intervention) else assignments("do", do, self.domains)
+        by_row = {name: _codes_by_row(self.variable(name), how, n) for name, how in pairs.items() if _is_column(how)}
+        rest = resolved({name: pairs[name] for name in pairs if name not in by_row} if pairs else do, self.domains)
+        forced: dict[str, Codes | Variable] = {name: np.array(code) for name, code in rest.values.items()}
+        forced |= by_row | rest.policies
+        warn_of([*self.problems, *self.doubts(forced, self.names)])
         return self._labelled(sample_network(self, n, forced, seed))
 
     def experiment(
@@ -121,7 +132,8 @@ class Network(Structure, Described):
     ) -> pd.DataFrame:
         """`n` rows of the observed variables. In a share `intervened` of them one of `targets` is set at random.
 
-        `column` names each row's target, and is empty in the other rows.
+        `column` names each row's target, and is empty in the other rows. A target is given any of its states, or a
+        number that is normal with its own mean and deviation.
         """
         from ppltrees.scm.program import sample_network
 
@@ -134,23 +146,27 @@ class Network(Structure, Described):
         random = generator(seed)
         treated = random.permutation(n) < round(n * fraction("intervened", intervened, closed=True))
         chosen = np.where(treated, random.integers(len(names), size=n), -1)
-        forced = {}
+        forced: dict[str, Codes] = {}
+        continuous = [name for name in names if not self.variable(name).domain.is_discrete]
+        natural = sample_network(self, ROWS_FOR_A_SCALE, {}, random) if continuous else {}
         for position, name in enumerate(names):
-            size, rows = len(self.variable(name).states), np.flatnonzero(chosen == position)
-            forced[name] = np.full(n, -1, dtype=np.min_scalar_type(-size))
-            forced[name][rows] = random.integers(size, size=len(rows))
+            domain, rows = self.variable(name).domain, np.flatnonzero(chosen == position)
+            forced[name] = np.full(n, MISSING if domain.is_discrete else np.nan, dtype=domain.dtype)
+            if domain.is_discrete:
+                forced[name][rows] = random.integers(domain.size, size=len(rows))
+            else:
+                forced[name][rows] = random.normal(natural[name].mean(), natural[name].std() or 1.0, len(rows))
         drawn = sample_network(self, n, forced, random)
         labels = pd.Series(np.array([*names, ""], dtype=object)[chosen], name=column)
         return pd.concat([self._labelled({name: drawn[name] for name in self.observed}), labels], axis=1)
 
-    def query(
-        self, variable: str, do: Mapping[str, State] | None = None, given: Mapping[str, State] | None = None
-    ) -> pd.Series[float]:
-        """The exact distribution of `variable` after the interventions `do`, given the evidence."""
-        states = self.variable(variable).states
-        answer = query_draws(self, self.batched_tables(), variable, self.state_indices(do), self.state_indices(given))
-        warn_of(self.problems)
-        return pd.Series(answer.probabilities[0], index=pd.Index(states, name=variable), name="probability")
+    def model_draws(self, intervened: frozenset[str], condition: str | None) -> Sequence[Draw]:
+        return [tuple(self._variables.values())]
+
+    def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
+        edges = edges_that_matter(self.edges, self.unoriented, intervened, asked) if self.unoriented else []
+        links = listed(f"{cause} - {effect}" for cause, effect in edges)
+        return (f"The answer depends on the direction of {links}, which is not known.",) if edges else ()
 
     def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
         evidence = distinct_names("variable", given)
@@ -167,11 +183,14 @@ class Network(Structure, Described):
 
     def describe(self) -> Description:
         rows = [
-            (name, ", ".join(map(str, each.states)), ", ".join(each.parents)) for name, each in self._variables.items()
+            (name, ", ".join(map(str, each.states)) or "any number", ", ".join(each.parents))
+            for name, each in self._variables.items()
         ]
         facts: dict[str, object] = {"variables": len(self.names), "edges": len(self.edges)}
         if latent := [name for name, each in self._variables.items() if each.latent]:
             facts["latent"] = latent
+        if self.unoriented:
+            facts["direction_not_known"] = [f"{cause} - {effect}" for cause, effect in sorted(self.unoriented)]
         table = pd.DataFrame(rows, columns=["variable", "states", "parents"])
         return Description("Causal network", facts, tables={"structure": table}, problems=self.problems or None)
 
@@ -199,10 +218,15 @@ class Network(Structure, Described):
         return pd.DataFrame(columns, copy=False)
 
 
-def _forced_states(variable: Variable, states: Any, rows: int) -> Codes:
-    """Codes for `do`: one for all rows, or one a row that is missing where the row is left alone."""
-    if np.ndim(states) == 0:
-        return np.array(variable.domain.code(states, variable.name))
+def _is_column(how: Any) -> bool:
+    """A Series has a value for each row, unless it is the answer to a query."""
+    if isinstance(how, pd.Series):
+        return not str(how.name).startswith("probability")
+    return not isinstance(how, Mapping) and np.ndim(how) > 0
+
+
+def _codes_by_row(variable: Variable, states: Any, rows: int) -> Codes:
+    """Missing where the row is left alone."""
     if np.shape(states) != (rows,):
         raise InputError(f"do gives {len(states):,} states for {variable.name!r}, but there are {rows:,} rows")
     return variable.domain.encode(pd.Series(np.asarray(states, dtype=object), name=variable.name), missing=True)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError, unknown_name
-from ppltrees.scm.domain import State
+from ppltrees.scm.domain import Domain, State
 from ppltrees.scm.variable import Variable
 
 
@@ -31,12 +31,17 @@ class Structure:
         except CycleError as error:
             raise InputError(f"the graph has a cycle: {' -> '.join(map(repr, error.args[1]))}") from error
         self._variables = {each.name: each.bound(domains) for each in declared}
+        self._domains = domains
         self.names: tuple[str, ...] = names
         self.causal_order: tuple[str, ...] = order
 
     @property
     def variables(self) -> Mapping[str, Variable]:
         return MappingProxyType(self._variables)
+
+    @property
+    def domains(self) -> Mapping[str, Domain]:
+        return MappingProxyType(self._domains)
 
     @property
     def edges(self) -> list[tuple[str, str]]:

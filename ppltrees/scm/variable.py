@@ -13,7 +13,13 @@ from ppltrees.base.arguments import distinct_names
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError
 from ppltrees.scm.domain import Domain, State
-from ppltrees.scm.mechanisms.base import DiscreteMechanism, Mechanism, check_table_size, fits_in_a_table
+from ppltrees.scm.mechanisms.base import (
+    DiscreteMechanism,
+    Mechanism,
+    MechanismPosterior,
+    check_table_size,
+    fits_in_a_table,
+)
 from ppltrees.scm.mechanisms.formula import Formula
 from ppltrees.scm.mechanisms.table import Table
 
@@ -22,13 +28,13 @@ from ppltrees.scm.mechanisms.table import Table
 class Variable:
     """Plain states stand for a domain, and an array for a table.
 
-    `mechanism` is None only for a tree's input whose rate is unknown.
+    `mechanism` is None only for a tree's input whose rate is unknown. In a posterior's draws it may be a posterior.
     """
 
     name: str
     domain: Domain
     parents: tuple[str, ...]
-    mechanism: Mechanism | Formula | None
+    mechanism: Mechanism | MechanismPosterior | Formula | None
     latent: bool
     # Each parent's number of states, once the variable is in a model.
     parent_sizes: tuple[int, ...] = field(repr=False)
@@ -38,11 +44,11 @@ class Variable:
         name: str,
         domain: Domain | Iterable[State],
         parents: Sequence[str],
-        mechanism: Mechanism | Formula | ArrayLike | None,
+        mechanism: Mechanism | MechanismPosterior | Formula | ArrayLike | None,
         latent: bool = False,
         parent_sizes: tuple[int, ...] = (),
     ) -> None:
-        if not isinstance(mechanism, Mechanism | Formula | None):
+        if not isinstance(mechanism, Mechanism | MechanismPosterior | Formula | None):
             mechanism = Table(as_probabilities(name, mechanism))
         plain = {"domain": Domain.of(domain, name), "parents": distinct_names("parent", parents)}
         vars(self).update(plain, name=name, mechanism=mechanism, latent=latent, parent_sizes=parent_sizes)
@@ -90,11 +96,12 @@ class Variable:
         return int(self.domain.code(state, self.name))
 
     def bound(self, domains: Mapping[str, Domain]) -> Variable:
-        """The variable as a model holds it, checked against the domains of that model's variables."""
+        """The variable as a model holds it, checked against its domains. A posterior gives way to its mean."""
         parents = {parent: domains[parent] for parent in self.parents}
         if self.mechanism is None and parents:
             raise InputError(f"{self.name!r} has parents but no table")
-        mechanism = None if self.mechanism is None else self.mechanism.bound(self.name, self.domain, parents)
+        mechanism = self.mechanism.mean() if isinstance(self.mechanism, MechanismPosterior) else self.mechanism
+        mechanism = None if mechanism is None else mechanism.bound(self.name, self.domain, parents)
         sizes = tuple(domain.size for domain in parents.values())
         return Variable(self.name, self.domain, self.parents, mechanism, self.latent, sizes)
 

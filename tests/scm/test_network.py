@@ -10,7 +10,8 @@ from pyro import poutine
 from pyro.infer import TraceEnum_ELBO, config_enumerate
 
 import ppltrees as pt
-from ppltrees.scm.queries.elimination import all_marginals, query_draws
+from ppltrees.scm.queries.elimination import all_marginals
+from ppltrees.scm.queries.pgmpy_query import pgmpy_query
 from tests.models import enumerated, mixed_network
 
 NETWORKS = ["cancer", "earthquake", "asia", "sachs", "child", "insurance", "alarm", "hepar2", "andes"]
@@ -98,8 +99,8 @@ def test_pgmpy_pyro_and_enumeration_agree_with_two_interventions_and_evidence(se
     do, given = {first: "s0", second: "s1"}, {seen: "s1"}
     exact = enumerated(net, asked, do, given)
     assert net.query(asked, do=do, given=given).tolist() == pytest.approx(exact, abs=1e-12)
-    own = query_draws(net, net.batched_tables(), asked, net.state_indices(do), net.state_indices(given))
-    assert own.probabilities[0] == pytest.approx(exact, abs=1e-12)
+    reference = pgmpy_query(net, asked, list(do), list(given))(net.state_indices(do | given))
+    assert reference == pytest.approx(exact, abs=1e-12)
     rows = net.sample(40_000, do=do, seed=seed).query(f"{seen} == 's1'")
     shares = rows[asked].value_counts(normalize=True, sort=False)
     # 4.5 standard errors over about 40 shares: a false alarm once in 3,000 seeds.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ppltrees.base.arrays import Floats
+from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.errors import InputError, LimitError
 from ppltrees.scm.domain import Codes, Domain
 
@@ -44,6 +44,11 @@ class Mechanism(ABC):
     @abstractmethod
     def quantile(self, level: Floats, parents: Sequence[Codes]) -> Codes:
         """The code at this level of the distribution. A level drawn uniformly is the variable's own noise."""
+
+    @property
+    def noiseless(self) -> bool:
+        """Whether a continuous variable is a function of its parents alone, and so has no density."""
+        return False
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and _identity(self) == _identity(other)
@@ -88,6 +93,18 @@ class ContinuousMechanism(Mechanism):
     def level_of(self, value: Floats, parents: Sequence[Codes]) -> Floats:
         """The inverse of `quantile`: the noise that gave this value."""
 
+    def value_at(self, noise: Floats, parents: Sequence[Codes]) -> Floats:
+        """`quantile` with the noise as a standard normal score, which a subclass can keep exact far into the tails."""
+        from scipy.special import ndtr
+
+        return self.quantile(ndtr(noise), parents)
+
+    def noise_of(self, value: Floats, parents: Sequence[Codes]) -> Floats:
+        """The inverse of `value_at`."""
+        from scipy.special import ndtri
+
+        return np.asarray(ndtri(self.level_of(value, parents)))
+
 
 class MechanismPosterior(ABC):
     """What the rows say of one mechanism. It holds no row, so that it can be saved and shared."""
@@ -104,6 +121,15 @@ class MechanismPosterior(ABC):
         """Draws of a discrete mechanism's table, along a leading axis."""
         drawn: list[Any] = [self.draw(random) for _ in range(draws)]
         return np.stack([each.table(parent_sizes) for each in drawn])
+
+    def sampled(self, name: str) -> Mechanism | None:
+        """A draw whose parameters are Pyro sites of the variable `name`. None for a kind that has no such sites."""
+        return None
+
+
+def agree(first: Floats, second: Floats) -> Bools:
+    """Whether two values of a continuous variable are the same but for rounding."""
+    return np.isclose(first, second, rtol=1e-9, atol=1e-12)
 
 
 def fits_in_a_table(shape: Sequence[int]) -> bool:

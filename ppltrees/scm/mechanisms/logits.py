@@ -11,7 +11,7 @@ import numpy as np
 from ppltrees.base.arrays import Floats, Stored
 from ppltrees.scm.domain import Codes, Domain
 from ppltrees.scm.mechanisms.base import DiscreteMechanism, MechanismPosterior
-from ppltrees.scm.mechanisms.predictor import Predictor
+from ppltrees.scm.mechanisms.predictor import Array, Predictor, in_library, library_of
 
 if TYPE_CHECKING:
     import torch
@@ -29,10 +29,7 @@ class Logits(DiscreteMechanism):
         return self
 
     def probabilities(self, parents: Sequence[Codes]) -> Floats:
-        logits = self.predictor(parents)
-        odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-        odds /= odds.sum(axis=-1, keepdims=True)
-        return odds
+        return _softmax(self.predictor(parents))
 
     def distribution(self, parents: Sequence[torch.Tensor]) -> Any:
         """In torch throughout, so that gradients reach the weights and continuous parents."""
@@ -57,6 +54,28 @@ class LogitsPosterior(MechanismPosterior):
         return self.centre
 
     def draw(self, random: np.random.Generator) -> Logits:
-        noise = self.scales * random.standard_normal(self.scales.shape)
-        weights = self.centre.predictor.weights + self.across_features @ noise @ self.across_states.T
+        return Logits(replace(self.centre.predictor, weights=self._weights(random.standard_normal(self.scales.shape))))
+
+    def tables(self, draws: int, parent_sizes: Sequence[int], random: np.random.Generator) -> Floats:
+        # One predictor with an output for each draw and state computes the features once.
+        weights = np.hstack(list(self._weights(random.standard_normal((draws, *self.scales.shape)))))
+        logits = replace(self.centre.predictor, weights=weights)(np.indices(parent_sizes, sparse=True))
+        by_draw = np.broadcast_to(logits, (*parent_sizes, weights.shape[1])).reshape(*parent_sizes, draws, -1)
+        return _softmax(np.moveaxis(by_draw, -2, 0))
+
+    def sampled(self, name: str) -> Logits:
+        from ppltrees.scm.mechanisms.distributions import normal_weights
+
+        weights = normal_weights(name, self.scales.shape, self._weights)
         return Logits(replace(self.centre.predictor, weights=weights))
+
+    def _weights(self, noise: Array) -> Array:
+        parts = self.centre.predictor.weights, self.across_features, self.scales, self.across_states
+        centre, across_features, scales, across_states = (in_library(library_of(noise), each) for each in parts)
+        return centre + across_features @ (scales * noise) @ across_states.T
+
+
+def _softmax(logits: Floats) -> Floats:
+    odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds

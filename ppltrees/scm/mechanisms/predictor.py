@@ -33,6 +33,8 @@ def interpolate(points: Array, knots: Array, values: Array) -> Array:
     """The piecewise linear function through `values`, (knots, outputs), which carries on straight past the ends."""
     library = library_of(points)
     points, knots, values = (in_library(library, each) for each in (points, knots, values))
+    if len(knots) == 2:
+        return values[0] + (points[..., None] - knots[0]) * ((values[1] - values[0]) / (knots[1] - knots[0]))
     right = library.searchsorted(knots, points + 0.0).clip(1, len(knots) - 1)
     along = (points - knots[right - 1]) / (knots[right] - knots[right - 1])
     return values[right - 1] + along[..., None] * (values[right] - values[right - 1])
@@ -66,7 +68,8 @@ class Predictor:
             features = first(parents)
             for curve in others:
                 features = features * curve(parents)
-            total = total + features @ weights[row : row + features.shape[-1]]
+            own = weights[row : row + features.shape[-1]]
+            total = total + (features * own[0] if len(own) == 1 else features @ own)
             row += features.shape[-1]
         return total
 

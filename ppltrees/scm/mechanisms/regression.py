@@ -13,7 +13,7 @@ import numpy as np
 from ppltrees.base.arrays import Floats, Stored
 from ppltrees.base.errors import InputError
 from ppltrees.scm.domain import Codes, Domain
-from ppltrees.scm.mechanisms.base import ContinuousMechanism, MechanismPosterior
+from ppltrees.scm.mechanisms.base import ContinuousMechanism, MechanismPosterior, agree
 from ppltrees.scm.mechanisms.predictor import Array, Predictor, in_library, interpolate, library_of
 
 if TYPE_CHECKING:
@@ -73,28 +73,42 @@ class Regression(ContinuousMechanism):
         self.predictor.check(name, parents, 1)
         return self
 
+    @property
+    def noiseless(self) -> bool:
+        return bool(self.noise == 0)
+
     def distribution(self, parents: Sequence[torch.Tensor]) -> Any:
         import torch
 
-        from ppltrees.scm.mechanisms.distributions import scaled_normal
+        from ppltrees.scm.mechanisms.distributions import point_mass, scaled_normal
 
         centre = torch.as_tensor(self.predictor(parents)[..., 0])
+        if self.noiseless:
+            return point_mass(centre if self.scale is None else self.scale.to_value(centre))
         return scaled_normal(centre, torch.as_tensor(self.noise, dtype=torch.float64), self.scale)
 
     def log_prob(self, value: Codes, parents: Sequence[Codes]) -> Floats:
+        if self.noiseless:
+            return np.where(agree(value, self.value_at(np.zeros(()), parents)), 0.0, -np.inf)
         deviations, log_jacobian = self._deviations(value, parents)
         return log_jacobian - deviations**2 / 2 - np.log(self.noise) - LOG_ROOT_TAU  # type: ignore[no-any-return]
 
     def quantile(self, level: Floats, parents: Sequence[Codes]) -> Floats:
         from scipy.special import ndtri
 
-        score = self.predictor(parents)[..., 0] + self.noise * ndtri(level)
-        return np.asarray(score if self.scale is None else self.scale.to_value(score))
+        return self.value_at(ndtri(level), parents)
 
     def level_of(self, value: Floats, parents: Sequence[Codes]) -> Floats:
         from scipy.special import ndtr
 
-        return np.asarray(ndtr(self._deviations(value, parents)[0]))
+        return np.asarray(ndtr(self.noise_of(value, parents)))
+
+    def value_at(self, noise: Floats, parents: Sequence[Codes]) -> Floats:
+        score = self.predictor(parents)[..., 0] + self.noise * noise
+        return np.asarray(score if self.scale is None else self.scale.to_value(score))
+
+    def noise_of(self, value: Floats, parents: Sequence[Codes]) -> Floats:
+        return np.zeros(np.shape(value)) if self.noiseless else np.asarray(self._deviations(value, parents)[0])
 
     def _deviations(self, value: Floats, parents: Sequence[Codes]) -> tuple[Floats, Any]:
         score, log_jacobian = (value, 0.0) if self.scale is None else self.scale.to_score(value)
@@ -119,4 +133,12 @@ class RegressionPosterior(MechanismPosterior):
     def draw(self, random: np.random.Generator) -> Regression:
         predictor, stretch = self.centre.predictor, math.sqrt(self.freedom / random.chisquare(self.freedom))
         weights = predictor.weights + stretch * self.spread @ random.standard_normal((self.spread.shape[1], 1))
+        return replace(self.centre, predictor=replace(predictor, weights=weights), noise=stretch * self.centre.noise)
+
+    def sampled(self, name: str) -> Regression:
+        from ppltrees.scm.mechanisms.distributions import noise_stretch, normal_weights
+
+        predictor, stretch = self.centre.predictor, noise_stretch(name, self.freedom, self.centre.noise)
+        centre, spread = (in_library(library_of(stretch), each) for each in (predictor.weights, self.spread))
+        weights = normal_weights(name, (spread.shape[1], 1), lambda noise: centre + stretch * spread @ noise)
         return replace(self.centre, predictor=replace(predictor, weights=weights), noise=stretch * self.centre.noise)

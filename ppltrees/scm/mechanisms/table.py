@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from ppltrees.base.arrays import Floats, Stored
 from ppltrees.base.errors import InputError
 from ppltrees.scm.domain import Codes, Domain
 from ppltrees.scm.mechanisms.base import DiscreteMechanism, MechanismPosterior, check_table_size
+
+if TYPE_CHECKING:
+    import torch
 
 # Published tables are printed to a few decimals; anything further off is a mistake.
 SUM_TOLERANCE = 1e-5
@@ -49,6 +53,16 @@ class Table(DiscreteMechanism):
     def probabilities(self, parents: Sequence[Codes]) -> Floats:
         return self.cells[tuple(parents)]
 
+    def distribution(self, parents: Sequence[torch.Tensor]) -> Any:
+        """`cells` may be a tensor, which gradients then reach."""
+        import torch
+
+        from ppltrees.scm.mechanisms.distributions import States
+
+        if isinstance(self.cells, np.ndarray):
+            return super().distribution(parents)
+        return States(torch.as_tensor(self.cells)[tuple(parents)], validate_args=False)
+
     def table(self, parent_sizes: Sequence[int]) -> Floats:
         return self.cells
 
@@ -80,3 +94,10 @@ class TablePosterior(MechanismPosterior):
         tables: Floats = np.exp(logs - logs.max(axis=-1, keepdims=True)) + 1e-300
         tables /= tables.sum(axis=-1, keepdims=True)
         return tables
+
+    def sampled(self, name: str) -> Table:
+        """One Dirichlet with the mixture's mean, since NUTS and SVI cannot choose among components."""
+        from ppltrees.scm.mechanisms.distributions import dirichlet_table
+
+        totals = self.counts.sum(axis=-1, keepdims=True) + self.weights @ self.priors.sum(axis=-1)
+        return Table(dirichlet_table(name, self.mean().cells * totals))

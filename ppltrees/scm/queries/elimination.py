@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Factor(NamedTuple):
 
 
 class Answer(NamedTuple):
-    probabilities: Floats  # (draws, states)
+    probabilities: Floats  # (draws, then an axis for the states of each variable)
     log_evidence: Floats  # (draws,)
 
 
@@ -38,7 +38,7 @@ def query_draws(
     given: Mapping[str, int],
 ) -> Answer:
     """P(variable | do, given) on the graph of `network`, for each draw of `tables`. States are indices."""
-    factors, offset = [], np.zeros(max((len(table) for table in tables.values()), default=1))
+    factors = []
     fixed = {**given, **do}
     if any(fixed[name] != state for name, state in given.items()):
         raise _impossible(network, given)
@@ -51,24 +51,33 @@ def query_draws(
             factors.append(Factor(tuple(each for each in scope if each not in fixed), cells))
     size = len(network.variable(variable).states)
     factors.append(Factor((variable,), np.eye(size)[[fixed[variable]]] if variable in fixed else np.ones((1, size))))
-    cliques = elimination_cliques(factors, last=variable)
-    draws_at_once = max(1, MAX_CLIQUE_CELLS // 4 // max(cells for _, cells in cliques))
-    probabilities = np.empty((len(offset), size))
-    for start in range(0, len(offset), draws_at_once):
+    answer = joint_distribution(factors, (variable,))
+    if np.isneginf(answer.log_evidence).all():
+        raise _impossible(network, given)
+    return answer
+
+
+def joint_distribution(factors: Sequence[Factor], kept: tuple[str, ...]) -> Answer:
+    """The normalised product of the factors, with an axis for each name in `kept` and the rest summed out."""
+    cliques = elimination_cliques(factors, kept)
+    sizes = {name: size for scope, cells in factors for name, size in zip(scope, cells.shape[1:], strict=True)}
+    draws = max((len(cells) for _, cells in factors), default=1)
+    probabilities, log_evidence = np.ones((draws, *(sizes[name] for name in kept))), np.zeros(draws)
+    draws_at_once = max(1, MAX_CLIQUE_CELLS // 4 // max((cells for _, cells in cliques), default=1))
+    for start in range(0, draws, draws_at_once):
         block = slice(start, start + draws_at_once)
         part = [Factor(scope, cells[block] if len(cells) > 1 else cells) for scope, cells in factors]
-        beliefs, offset[block] = _collect(part, [scope for scope, _ in cliques], keep_all=False)
-        probabilities[block] = beliefs[variable].cells
-    if np.isneginf(offset).all():
-        raise _impossible(network, given)
-    return Answer(probabilities, offset)
+        conditionals, log_evidence[block] = _collect(part, [scope for scope, _ in cliques], kept)
+        for conditional in conditionals.values():
+            probabilities[block] *= _aligned(conditional, kept)
+    return Answer(probabilities, log_evidence)
 
 
 def all_marginals(network: Structure, tables: Mapping[str, Floats]) -> dict[str, Floats]:
     """Every variable's distribution, (draws, states), for about twice the cost of one query."""
     factors = [Factor((*each.parents, name), tables[name]) for name, each in network.variables.items()]
     scopes = [scope for scope, _ in elimination_cliques(factors)]
-    beliefs, offset = _collect(factors, scopes, keep_all=True)
+    beliefs, offset = _collect(factors, scopes, network.variables)
     marginals = {}
     for scope in reversed(scopes):
         joint = beliefs[scope[0]].cells
@@ -80,15 +89,19 @@ def all_marginals(network: Structure, tables: Mapping[str, Floats]) -> dict[str,
     return marginals
 
 
-def elimination_cliques(factors: Sequence[Factor], last: str | None = None) -> list[tuple[tuple[str, ...], int]]:
-    """Each step's variables, in order of elimination, with its number of cells. Greedy by fewest added edges."""
-    return _cliques(tuple((scope, cells.shape[1:]) for scope, cells in factors), last)
+def elimination_cliques(factors: Sequence[Factor], last: tuple[str, ...] = ()) -> list[tuple[tuple[str, ...], int]]:
+    return cliques_of(tuple((scope, cells.shape[1:]) for scope, cells in factors), last)
 
 
-@lru_cache(maxsize=16)
-def _cliques(
-    factors: tuple[tuple[tuple[str, ...], tuple[int, ...]], ...], last: str | None
+# A posterior's graphs are all planned before any is solved, so the cache must hold them all.
+@lru_cache(maxsize=1024)
+def cliques_of(
+    factors: tuple[tuple[tuple[str, ...], tuple[int, ...]], ...], last: tuple[str, ...]
 ) -> list[tuple[tuple[str, ...], int]]:
+    """Each step's variables, in order of elimination, with its number of cells. Greedy by fewest added edges.
+
+    A factor is here its scope and its shape.
+    """
     sizes = {name: size for scope, shape in factors for name, size in zip(scope, shape, strict=True)}
     linked: dict[str, set[str]] = {name: set() for name in sizes}
     for scope, _ in factors:
@@ -98,9 +111,9 @@ def _cliques(
     def cost(name: str) -> tuple[bool, int, int, str]:
         around = linked[name]
         if len(around) > 64:  # A hub must wait for its neighbours anyway.
-            return name == last, len(around) ** 2, 0, name
+            return name in last, len(around) ** 2, 0, name
         added = sum(len(around - linked[other]) - 1 for other in around)
-        return name == last, added, math.prod(sizes[other] for other in around), name
+        return name in last, added, math.prod(sizes[other] for other in around), name
 
     current = {name: cost(name) for name in sizes}
     queue = sorted(current.values())
@@ -128,9 +141,9 @@ def _cliques(
 
 
 def _collect(
-    factors: Sequence[Factor], scopes: Sequence[tuple[str, ...]], keep_all: bool
+    factors: Sequence[Factor], scopes: Sequence[tuple[str, ...]], kept: Container[str]
 ) -> tuple[dict[str, Factor], Floats]:
-    """Each step's variable conditioned on the rest of its clique, and the log of the total mass.
+    """Each kept variable conditioned on the rest of its clique, and the log of the total mass.
 
     Products are taken in logs, because many unlikely observations underflow.
     """
@@ -151,7 +164,7 @@ def _collect(
             joint = np.exp(logs - peak)
             mass = joint.sum(axis=1, keepdims=True)
             drop(Factor(scope[1:], (np.log(mass) + peak)[:, 0]))
-            if keep_all or scope is scopes[-1]:
+            if scope[0] in kept:
                 beliefs[scope[0]] = Factor(scope, joint / np.maximum(mass, 1.0))
     return beliefs, sum((factor.cells for factor in buckets[-1]), np.zeros(1))
 

@@ -1,0 +1,36 @@
+"""Which of a model's doubtful directions an answer depends on."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+Edge = tuple[str, str]
+
+
+def edges_that_matter(
+    edges: Iterable[Edge], unoriented: Collection[Edge], intervened: Collection[str], asked: Collection[str]
+) -> list[Edge]:
+    """The unoriented edges that, pointed one way or the other, could lie on a path from a target to what is asked."""
+    effects: dict[str, set[str]] = defaultdict(set)
+    for cause, effect in (*edges, *(edge[::-1] for edge in unoriented)):
+        effects[cause].add(effect)
+    ends = set(asked) - set(intervened)
+
+    def carries(cause: str, effect: str) -> bool:
+        return (
+            effect not in intervened
+            and _reaches(effects, intervened, {cause}, avoiding={effect, *(ends - {cause} if len(ends) == 1 else ())})
+            and _reaches(effects, [effect], ends, avoiding={cause, *intervened})
+        )
+
+    return sorted(edge for edge in unoriented if carries(*edge) or carries(*edge[::-1]))
+
+
+def _reaches(effects: Mapping[str, set[str]], starts: Iterable[str], ends: set[str], avoiding: set[str]) -> bool:
+    waiting = list(starts)
+    seen = {*waiting, *avoiding}
+    for name in waiting:
+        if name in ends:
+            return True
+        waiting += effects[name] - seen
+        seen |= effects[name]
+    return False
