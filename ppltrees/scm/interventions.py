@@ -16,8 +16,9 @@ from ppltrees.base.arguments import distinct_names
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.scm.builders import linear
 from ppltrees.scm.domain import Domain
-from ppltrees.scm.mechanisms.base import DiscreteMechanism
+from ppltrees.scm.mechanisms.base import DiscreteMechanism, check_table_size
 from ppltrees.scm.mechanisms.choice import NumberChoice, StateChoice
+from ppltrees.scm.mechanisms.table import SUM_TOLERANCE
 from ppltrees.scm.variable import Variable, as_probabilities
 
 # A continuous distribution other than the normal is drawn from this many evenly spaced quantiles.
@@ -101,6 +102,25 @@ def assignments(role: str, given: Any, domains: Mapping[str, Domain]) -> dict[st
         if name not in domains:
             raise unknown_name("variable", name, domains)
     return pairs
+
+
+def policy_from_table(rule: pd.DataFrame, domains: Mapping[str, Domain]) -> Variable:
+    """The policy that sets the last column's variable, for each setting of the others, to the value in that row.
+
+    A further column called "probability" makes each row one of several choices.
+    """
+    weighted = rule.columns[-1] == "probability" and "probability" not in domains
+    *parents, name = assignments("a policy", dict.fromkeys(rule.columns[: -1 if weighted else None]), domains)
+    shape = [domains[parent].size for parent in parents]
+    choices, values = pd.factorize(domains[name].encode(rule[name]))
+    check_table_size(name, [*shape, len(values)])
+    table = np.zeros((*shape, len(values)))
+    chances = as_probabilities(name, rule["probability"]) if weighted else 1.0
+    np.add.at(table, (*(domains[parent].encode(rule[parent]) for parent in parents), choices), chances)
+    for codes in np.argwhere(np.abs(table.sum(axis=-1) - 1) > SUM_TOLERANCE)[:1]:
+        setting = {each: (domains[each].states or ())[code] for each, code in zip(parents, codes, strict=True)}
+        raise InputError(f"the policy for {name!r} needs one row for {setting}, or probabilities that sum to 1")
+    return Variable(name, np.asarray(domains[name].decode(values)).tolist(), parents, table)
 
 
 def _change(name: str, how: Any, domains: Mapping[str, Domain]) -> Change:

@@ -12,13 +12,13 @@ import pandas as pd
 
 from ppltrees.base.arguments import distinct_names, fraction, whole_number
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import InputError, LimitError, listed
+from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.result import Result, warn_of
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.domain import MISSING, Codes
 from ppltrees.scm.draws import Draw
 from ppltrees.scm.interventions import Do, Intervention, assignments, resolved
-from ppltrees.scm.queries.orientation import edges_that_matter
+from ppltrees.scm.queries.orientation import direction_problems, edges_that_matter
 from ppltrees.scm.queries.questions import Questions
 from ppltrees.scm.structure import Structure
 from ppltrees.scm.variable import Variable
@@ -49,7 +49,9 @@ class Network(Structure, Questions, Described):
     def doubted(self, problems: Iterable[str], unoriented: Iterable[tuple[str, str]] = ()) -> Self:
         """The same model, carrying these doubts."""
         twin = copy.copy(self)
-        twin.problems, twin.unoriented = tuple(problems), frozenset(unoriented)
+        links = {frozenset(edge) for edge in unoriented}
+        twin.problems = tuple(problems)
+        twin.unoriented = frozenset(edge for edge in self.edges if frozenset(edge) in links) if links else frozenset()
         return twin
 
     @staticmethod
@@ -79,17 +81,27 @@ class Network(Structure, Questions, Described):
         """The inverse of `to_networkx`: each node carries `table`, and may carry `states` and `parents`."""
         from ppltrees.scm.networkx_bridge import variables_from_networkx
 
-        return cls(variables_from_networkx(graph))
+        network = cls(variables_from_networkx(graph))
+        unoriented = [
+            (str(cause), str(effect)) for cause, effect, known in graph.edges.data("oriented", True) if not known
+        ]
+        return network.doubted(graph.graph.get("problems", ()), unoriented)
 
     def to_pgmpy(self) -> Any:
+        """pgmpy must give every edge a direction, so a model with unoriented ones warns."""
         from ppltrees.scm.pgmpy_bridge import to_pgmpy
 
+        warn_of([*self.problems, *direction_problems(sorted(self.unoriented))])
         return to_pgmpy(self._variables.values())
 
     def to_networkx(self) -> nx.DiGraph:
+        """Each node carries its variable's fields. An edge of unknown direction has `oriented=False`."""
         from ppltrees.scm.networkx_bridge import to_networkx
 
-        return to_networkx(self._variables.values())
+        graph = to_networkx(self._variables.values())
+        graph.add_edges_from(self.unoriented, oriented=False)
+        graph.graph.update({"problems": self.problems} if self.problems else {})
+        return graph
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -113,9 +125,11 @@ class Network(Structure, Questions, Described):
         from ppltrees.scm.program import sample_network
 
         self._check_rows(n)
-        pairs = {} if isinstance(do, Intervention) else assignments("do", do, self.domains)
+        pairs = {} if isinstance(do, Intervention) else assignments("do", do, self.variable_domains)
         by_row = {name: _codes_by_row(self.variable(name), how, n) for name, how in pairs.items() if _is_column(how)}
-        rest = resolved({name: pairs[name] for name in pairs if name not in by_row} if pairs else do, self.domains)
+        rest = resolved(
+            {name: pairs[name] for name in pairs if name not in by_row} if pairs else do, self.variable_domains
+        )
         forced: dict[str, Codes | Variable] = {name: np.array(code) for name, code in rest.values.items()}
         forced |= by_row | rest.policies
         warn_of([*self.problems, *self.doubts(forced, self.names)])
@@ -164,9 +178,7 @@ class Network(Structure, Questions, Described):
         return [tuple(self._variables.values())]
 
     def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
-        edges = edges_that_matter(self.edges, self.unoriented, intervened, asked) if self.unoriented else []
-        links = listed(f"{cause} - {effect}" for cause, effect in edges)
-        return (f"The answer depends on the direction of {links}, which is not known.",) if edges else ()
+        return direction_problems(edges_that_matter(self.edges, self.unoriented, intervened, asked))
 
     def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
         evidence = distinct_names("variable", given)

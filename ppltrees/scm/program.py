@@ -140,7 +140,9 @@ def run_variables(
 
 def network_model(network: Structure, rows: int | None) -> dict[str, torch.Tensor]:
     variables = [network.variable(name) for name in network.causal_order]
-    return run_variables(variables, network.domains, requested_intervention(network.domains), rows, labelled_site)
+    return run_variables(
+        variables, network.variable_domains, requested_intervention(network.variable_domains), rows, labelled_site
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -197,7 +199,7 @@ def sample_network(
     network: Structure, rows: int, forced: Mapping[str, Codes | Variable], seed: Seed
 ) -> dict[str, Codes]:
     """Codes for every variable. `forced` holds a policy, one code, or one a row; a missing one leaves its row alone."""
-    random, domains = generator(seed), network.domains
+    random, domains = generator(seed), network.variable_domains
     drawn = {name: np.empty(rows, dtype=domain.dtype) for name, domain in domains.items()}
     variables = [network.variable(name) for name in network.causal_order]
     policies: dict[str, Any] = {name: how for name, how in forced.items() if isinstance(how, Variable)}

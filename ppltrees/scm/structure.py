@@ -40,7 +40,7 @@ class Structure:
         return MappingProxyType(self._variables)
 
     @property
-    def domains(self) -> Mapping[str, Domain]:
+    def variable_domains(self) -> Mapping[str, Domain]:
         return MappingProxyType(self._domains)
 
     @property

@@ -32,7 +32,7 @@ class Listed(PosteriorQuestions):
     problems, chain_count, condition_names = (), 2, ("drug",)
 
     @property
-    def domains(self):
+    def variable_domains(self):
         return {each.name: each.domain for each in self.draws[0] if not each.latent}
 
     def model_draws(self, intervened, condition):

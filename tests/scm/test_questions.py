@@ -69,7 +69,12 @@ def test_every_question_agrees_with_enumeration(seed):
     states = net.variable(target).states
     table = random.dirichlet(np.ones(len(states)), len(net.variable(read).states))
     policy = pt.categorical(target, states[::-1], [read], table[:, ::-1])
-    edited = pt.Network([*(each for each in net.variables.values() if each.name != target), pt.categorical(target, states, [read], table)])
+    edited = pt.Network(
+        [
+            *(each for each in net.variables.values() if each.name != target),
+            pt.categorical(target, states, [read], table),
+        ]
+    )
     joint = net.query([first, second], do={target: policy}, given={seen: "s1"})
     assert joint.index.names == [first, second]
     for state, chance in zip(net.variable(first).states, enumerated(edited, first, given={seen: "s1"}), strict=True):

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+from ppltrees.base.errors import listed
+
 Edge = tuple[str, str]
 
 
@@ -10,6 +12,8 @@ def edges_that_matter(
     edges: Iterable[Edge], unoriented: Collection[Edge], intervened: Collection[str], asked: Collection[str]
 ) -> list[Edge]:
     """The unoriented edges that, pointed one way or the other, could lie on a path from a target to what is asked."""
+    if not (unoriented and intervened):
+        return []
     effects: dict[str, set[str]] = defaultdict(set)
     for cause, effect in (*edges, *(edge[::-1] for edge in unoriented)):
         effects[cause].add(effect)
@@ -23,6 +27,11 @@ def edges_that_matter(
         )
 
     return sorted(edge for edge in unoriented if carries(*edge) or carries(*edge[::-1]))
+
+
+def direction_problems(edges: Collection[Edge]) -> tuple[str, ...]:
+    links = listed(f"{cause} - {effect}" for cause, effect in edges)
+    return (f"It rests on the direction of {links}, which is not known.",) if edges else ()
 
 
 def _reaches(effects: Mapping[str, set[str]], starts: Iterable[str], ends: set[str], avoiding: set[str]) -> bool:

@@ -124,7 +124,9 @@ class PosteriorQuestions(Questions):
         if condition not in self._programs:
             from ppltrees.scm.posterior_program import PosteriorProgram
 
-            self._programs[condition] = PosteriorProgram(self.domains, lambda names: self.model_draws(names, condition))
+            self._programs[condition] = PosteriorProgram(
+                self.variable_domains, lambda names: self.model_draws(names, condition)
+            )
         return self._programs[condition](n)
 
     @cached_property

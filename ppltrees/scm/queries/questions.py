@@ -36,14 +36,14 @@ MOST_CYCLES = 0.05
 
 
 class Questions(ABC):
-    """A subclass supplies `domains`, `problems` and `model_draws`.
+    """A subclass supplies `variable_domains`, `problems` and `model_draws`.
 
     Every answer has `attrs`: its `standard_error`, which is 0 unless it was sampled, its `problems` and its `notes`.
     """
 
     @property
     @abstractmethod
-    def domains(self) -> Mapping[str, Domain]:
+    def variable_domains(self) -> Mapping[str, Domain]:
         """The variables that a question may name. Every draw has them, with these domains."""
 
     @property
@@ -189,7 +189,10 @@ class Questions(ABC):
         condition = self._condition(condition)
         targets = [frozenset(each.changes) for each in question.interventions]
         lists = {each: self.model_draws(each, condition) for each in dict.fromkeys(targets)}
-        sizes, (effort, chains) = {name: self.domains[name].size for each in targets for name in each}, self._effort()
+        sizes, (effort, chains) = (
+            {name: self.variable_domains[name].size for each in targets for name in each},
+            self._effort(),
+        )
         worlds = [lists[each] for each in targets]
         return answers(question, worlds, sizes, effort, generator(seed), chains, averaged, most_rows)
 
@@ -229,8 +232,8 @@ class Questions(ABC):
     ) -> tuple[Effect, str]:
         """With its name."""
         domain = self._answer_domain(variable)
-        if state is None and not self.domains[variable].is_discrete:
-            domain, scores, name = self.domains[variable], [1.0], f"the mean of {variable}"
+        if state is None and not self.variable_domains[variable].is_discrete:
+            domain, scores, name = self.variable_domains[variable], [1.0], f"the mean of {variable}"
         elif state is None and domain.on_state is None and domain.numbers is not None:
             scores, name = list(domain.numbers), f"the mean of {variable}"
         elif not domain.is_discrete:
@@ -247,9 +250,9 @@ class Questions(ABC):
         return Effect(treated, untreated, np.array(scores)), f"effect on {name}"
 
     def _answer_domain(self, name: str) -> Domain:
-        if not isinstance(name, str) or name not in self.domains:
-            raise unknown_name("variable", name, self.domains)
-        return self.bins.get(name, self.domains[name])
+        if not isinstance(name, str) or name not in self.variable_domains:
+            raise unknown_name("variable", name, self.variable_domains)
+        return self.bins.get(name, self.variable_domains[name])
 
     def _index(self, variable: str | Sequence[str], question: Distribution) -> pd.Index[Any]:
         (name, domain), *_ = question.asked.items()
@@ -269,15 +272,18 @@ class Questions(ABC):
 
     def _seen(self, role: str, given: Given) -> tuple[dict[str, Any], str]:
         """Codes, and the evidence in words."""
-        pairs = assignments(role, given, self.domains)
-        seen = {name: self._bin(name, value) or self.domains[name].code(value, name) for name, value in pairs.items()}
+        pairs = assignments(role, given, self.variable_domains)
+        seen = {
+            name: self._bin(name, value) or self.variable_domains[name].code(value, name)
+            for name, value in pairs.items()
+        }
         words = [f"{name}={value}" for name, value in pairs.items()]
         return seen, ", ".join(words[:8]) + (f" and {len(words) - 8} more" if len(words) > 8 else "")
 
     def _intervention(self, do: Do, condition: str | None, seed: Seed) -> Intervention:
         if isinstance(do, Intervention) or not self.bins:
-            return resolved(do, self.domains)
-        pairs = assignments("do", do, self.domains)
+            return resolved(do, self.variable_domains)
+        pairs = assignments("do", do, self.variable_domains)
         for name, how in pairs.items():
             chances = list(how.items()) if isinstance(how, Mapping | pd.Series) else [(how, 1.0)]
             if any(self._bin(name, value) for value, _ in chances):
@@ -286,12 +292,12 @@ class Questions(ABC):
                     for number in (numbers := self._values_meant(name, value, condition, seed)):
                         spread[number] += chance / len(numbers)
                 pairs[name] = spread
-        return resolved(pairs, self.domains)
+        return resolved(pairs, self.variable_domains)
 
     def _values_meant(self, name: str, value: Any, condition: str | None, seed: Seed) -> list[Any]:
         if (limits := self._bin(name, value)) is None:
             return [value]
-        question = Distribution({name: self.domains[name]}, Intervention(), {name: limits}, f"{name}={value}")
+        question = Distribution({name: self.variable_domains[name]}, Intervention(), {name: limits}, f"{name}={value}")
         levels = ((np.arange(VALUES_IN_A_BIN) + 0.5) / VALUES_IN_A_BIN).tolist()
         return list(self._answers(question, condition, seed, most_rows=32).pooled_quantiles(0, levels).tolist())
 
@@ -307,6 +313,7 @@ class Questions(ABC):
                 "The answer leaves those out."
             )
         if isinstance(answer, pd.Series):
+            answer.attrs["quantity"] = answer.name
             answer.name = f"{answer.name}{f' ± {error:.2g}' * (not found.exact)}{''.join(f'. {n}' for n in notes)}"
         answer.attrs.update(standard_error=float(error), problems=tuple(problems), notes=tuple(notes))
         return answer
