@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 
 from ppltrees.base.arguments import distinct_names, fraction, whole_number
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.result import Result, warn_of
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.domain import MISSING, Codes
@@ -26,6 +27,8 @@ from ppltrees.scm.variable import Variable
 if TYPE_CHECKING:
     import networkx as nx
     import torch
+
+    from ppltrees.scm.pyro_import.imported import ImportedModel
 
 MAX_SAMPLED_CELLS = 10**9
 # Enough to know a mean and a deviation to 2%.
@@ -41,6 +44,8 @@ class Network(Structure, Questions, Described):
     kind = "network"
     problems: tuple[str, ...] = ()
     unoriented: frozenset[tuple[str, str]] = frozenset()
+    # The Pyro model that it was imported from, if that has priors on its parameters.
+    priors: ImportedModel | None = None
 
     @property
     def trusted(self) -> bool:
@@ -70,11 +75,24 @@ class Network(Structure, Questions, Described):
         return cls(variables_from_pgmpy(model))
 
     @classmethod
-    def from_pyro(cls, model: Callable[..., object], *args: object, **kwargs: object) -> Network:
-        """Tabulate `model(*args, **kwargs)`, a Pyro model whose sites are finite and discrete."""
-        from ppltrees.scm.pyro_import import variables_from_pyro
+    def from_pyro(
+        cls, model: Callable[..., object], *args: object, latent: Sequence[str] = (), **kwargs: object
+    ) -> Network:
+        """The network that `model(*args, **kwargs)` describes. The sites in `latent` are marked as never observed.
 
-        return cls(variables_from_pyro(model, *args, **kwargs))
+        A site is finite and discrete, or a Normal whose mean is a weighted sum. With a plate over rows, the sites
+        outside it are priors: the network has each parameter at its prior's mean, and `fit` learns them.
+        """
+        from ppltrees.scm.pyro_import.imported import ImportedModel
+
+        try:
+            inspect.signature(model).bind(*args, **kwargs)
+        except TypeError as error:
+            raise InputError(f"from_pyro takes a Pyro function, then its arguments: {error}") from error
+        imported = ImportedModel(partial(model, *args, **kwargs), distinct_names("latent site", latent))
+        network = cls(imported.variables)
+        network.priors = imported if imported.parameters else None
+        return network
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Network:
@@ -180,6 +198,9 @@ class Network(Structure, Questions, Described):
     def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
         return direction_problems(edges_that_matter(self.edges, self.unoriented, intervened, asked))
 
+    def remarks(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
+        return (f"The parameters {listed(self.priors.parameters)} are at their prior means.",) if self.priors else ()
+
     def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
         evidence = distinct_names("variable", given)
         self.variable(second)
@@ -201,6 +222,8 @@ class Network(Structure, Questions, Described):
         facts: dict[str, object] = {"variables": len(self.names), "edges": len(self.edges)}
         if latent := [name for name, each in self._variables.items() if each.latent]:
             facts["latent"] = latent
+        if self.priors:
+            facts["parameters_at_their_prior_means"] = self.priors.parameters
         if self.unoriented:
             facts["direction_not_known"] = [f"{cause} - {effect}" for cause, effect in sorted(self.unoriented)]
         table = pd.DataFrame(rows, columns=["variable", "states", "parents"])

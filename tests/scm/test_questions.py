@@ -13,6 +13,7 @@ from pyro import poutine
 import ppltrees as pt
 from ppltrees.scm.queries import questions
 from ppltrees.scm.queries.answers import Effort
+from ppltrees.scm.queries.pgmpy_query import pgmpy_query
 from tests.models import enumerated, mixed_network
 
 SWITCH = pt.Network(
@@ -167,11 +168,13 @@ def test_queries_from_threads_ignore_pgmpys_settings_and_change_none():
 
     signs = [pt.binary(f"s{number}", ["cause"], [1e-4, 1.01e-4]) for number in range(20)]
     net, given = pt.Network([pt.binary("cause"), *signs]), {sign.name: 1 for sign in signs}
+    pgmpy_query(net, "cause", [])  # Its imports add filters of their own.
     before, dtype = (list(warnings.filters), logging.root.manager.disable, logging.root.level), config.get_dtype()
     config.set_dtype("float32")
     try:
         with ThreadPoolExecutor(4) as pool:
-            found = list(pool.map(lambda _: net.query("cause", given=given)[1], range(20)))
+            found = list(pool.map(lambda _: net.query("cause", given=given)[1], range(19)))
+        found.append(pgmpy_query(net, "cause", [], list(given))(given)[1])
     finally:
         config.set_dtype(dtype)
     assert found == pytest.approx([1.01**20 / (1 + 1.01**20)] * 20, abs=1e-12)

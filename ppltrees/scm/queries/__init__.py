@@ -1,1 +1,1 @@
-"""Exact answers: variable elimination, and pgmpy as the oracle."""
+"""Questions put to a model or a posterior: exact by variable elimination where they can be, and else sampled."""

@@ -69,7 +69,7 @@ class Questions(ABC):
         return ()
 
     def remarks(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
-        """What a reader should know of that effect, though its answer can be trusted."""
+        """What a reader should know of an answer, though it can be trusted. There may be no targets."""
         return ()
 
     def query(
@@ -303,10 +303,9 @@ class Questions(ABC):
 
     def _annotated(self, answer: Answer, question: Question, asked: list[str], found: Answers, error: float) -> Answer:
         intervened: list[str] = list(dict.fromkeys(name for each in question.interventions for name in each.changes))
-        problems, notes = [*self.problems], list[str]()
+        problems, notes = [*self.problems], self.remarks(intervened, asked)
         if intervened:
             problems += self.doubts(intervened, [*asked, *(name for name in question.seen if name not in intervened)])
-            notes += self.remarks(intervened, asked)
         if found.possible < 1 - MOST_CYCLES:
             problems.append(
                 f"In {1 - found.possible:.0%} of the graphs a policy reads an effect of its own target. "

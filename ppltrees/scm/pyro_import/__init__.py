@@ -1,0 +1,1 @@
+"""Reading a user's Pyro model as a network, by running it with its sites set."""
