@@ -9,6 +9,7 @@ from .base.result import Result as Result
 from .cli.progress_bar import show_progress as show_progress
 from .comparison.compare import compare as compare
 from .formats.files import load as load
+from .formats.files import read_graph as read_graph
 from .formats.files import save as save
 from .graphs.discover import discover as discover
 from .graphs.prior import GraphPrior as GraphPrior
@@ -32,6 +33,7 @@ from .simulation.random_models import random_network as random_network
 from .simulation.random_models import random_tree as random_tree
 from .studies.command import Command as Command
 from .tables.reading import read_table as read_table
+from .tables.writing import write_table as write_table
 from .trees.exact.learn import learn_tree as learn_tree
 from .trees.exact.result import LearnedTree as LearnedTree
 from .trees.noisy.explore import explore as explore

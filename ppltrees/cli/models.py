@@ -14,7 +14,9 @@ from ppltrees.cli.options import AsJson, Output, Picture, SeedOption
 from ppltrees.cli.output import check_destinations, check_not_read, deliver
 from ppltrees.cli.progress_bar import show_progress
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .json, .bif or .xmlbif file, gzipped or not.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .json, .bif, .xmlbif, .net or .xdsl file, gzipped or not.")
+]
 Rates = Annotated[
     float | None, typer.Option("--rate", help="For a tree: how often each input of unknown rate is on, such as 0.5.")
 ]
@@ -31,7 +33,9 @@ def sample(
     column: Annotated[str, typer.Option(help="The name of that target column.")] = "target",
     rate: Rates = None,
     seed: SeedOption = 0,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a .csv or .tsv file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write a .csv, .tsv, .xlsx or .parquet file.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw rows from a model, as CSV."""
@@ -42,7 +46,9 @@ def sample(
     if (do or policy) and intervened is not None:
         raise InputError("give --do or --intervened, not both")
     if output is not None and (as_json or is_model_file(check_writable(output))):
-        raise InputError("--output writes rows to a .csv or .tsv file; for JSON, redirect the output of --json")
+        raise InputError(
+            "--output writes rows to a table, such as a .csv file; for JSON, redirect the output of --json"
+        )
     check_not_read(output, [model, *(policy or ())])
     network = single_model(load(model), rate)
     forced = intervention_of("--do", do, policy, network.variable_domains)
@@ -62,20 +68,19 @@ def sample(
 
 def compare(
     learned: Annotated[Path, typer.Argument(help="The learned model or result.")],
-    truth: Annotated[Path, typer.Argument(help="The true model, or a table of edges with columns from and to.")],
+    truth: Annotated[Path, typer.Argument(help="The true model, or its graph: DOT, dagitty or a table of edges.")],
     seed: SeedOption = 0,
     picture: Picture = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a learned model with the truth."""
     from ppltrees.comparison.compare import compare as compare_models
-    from ppltrees.formats.files import is_model_file, load
-    from ppltrees.tables.reading import read_table
+    from ppltrees.formats.files import holds_only_a_graph, load, read_graph
 
     check_destinations(picture=picture, sources=[learned, truth])
     with show_progress():
         comparison = compare_models(
-            load(learned), load(truth) if is_model_file(truth) else read_table(truth), seed=seed
+            load(learned), read_graph(truth) if holds_only_a_graph(truth) else load(truth), seed=seed
         )
     deliver(comparison, as_json, picture=picture)
 
@@ -88,7 +93,7 @@ def show(
     rate: Rates = None,
     as_json: AsJson = False,
 ) -> None:
-    """Describe a model, draw it, or convert it to .json, .bif, .xmlbif or .dot."""
+    """Describe a model, draw it, or convert it to .json, .bif, .xmlbif, .dot or .dagitty."""
     from ppltrees.formats.files import load
     from ppltrees.plots.figures import PICTURE_SUFFIXES, plot
 

@@ -11,6 +11,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 SeedOption = Annotated[int, typer.Option("--seed", help="The same seed gives the same result.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Save the result to this file.")]
 Rows = Annotated[bool, typer.Option("--rows", help="Also save the rows that the result was learned from.")]
+Sheet = Annotated[str | None, typer.Option("--sheet", help="Which sheet of an .xlsx file: its name, or its number.")]
 Picture = Annotated[Path | None, typer.Option("--picture", help="Save a picture, as PNG or SVG.")]
 
 

@@ -1,25 +1,46 @@
-"""`load` and `save`: the file's name chooses the format."""
+"""`load`, `save` and `read_graph`: the file's name chooses the format."""
+
+from __future__ import annotations
 
 import gzip
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any
 
 from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, LimitError, listed
+from ppltrees.base.result import warn_of
 from ppltrees.base.storage import PathLike, check_replaceable, read_text, write_bytes
-from ppltrees.formats.documents import FORMAT_VERSION
-from ppltrees.formats.fault_trees.galileo import read_galileo
-from ppltrees.formats.fault_trees.open_psa import is_open_psa, read_open_psa
 from ppltrees.scm.network import Network
+from ppltrees.scm.queries.orientation import direction_problems
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 MAX_JSON_BYTES = 2**28
 MAX_EXCHANGE_BYTES = 2**25
 
-SUFFIXES = (".json", ".bif", ".xmlbif", ".xml", ".dot", ".dft")
+XMLBIF = (".xmlbif", ".bifxml", ".xml")
+DIAGRAMS = (".dot", ".gv", ".dagitty")
+# By name, so that opening one kind of file imports no other's reader.
+READERS = {
+    ".bif": "networks.bif.read_bif",
+    **dict.fromkeys(XMLBIF, "networks.xmlbif.read_xmlbif"),
+    ".net": "networks.hugin.read_hugin",
+    ".xdsl": "networks.genie.read_xdsl",
+    ".dft": "fault_trees.galileo.read_galileo",
+}
+WRITERS = {
+    ".bif": "networks.bif.bif_text",
+    **dict.fromkeys(XMLBIF, "networks.xmlbif.xmlbif_text"),
+    **dict.fromkeys((".dot", ".gv"), "diagrams.dot.dot_text"),
+    ".dagitty": "diagrams.dagitty.dagitty_text",
+}
+SUFFIXES = (".json", *(READERS | WRITERS))
 # By name, so that opening one kind of file does not import every learner.
 DOCUMENTS = {
     "network": "documents.NetworkDocument",
@@ -30,52 +51,49 @@ DOCUMENTS = {
 
 
 def load(path: PathLike) -> Any:
-    """The model or result in a .json, .bif or .xmlbif file, or a fault tree in .dft or .xml, gzipped or not."""
-    suffix = _suffix(path)
-    if suffix == ".dot":
-        raise InputError(f"cannot read {path}: DOT holds a drawing, not a model")
-    text = read_text(path, MAX_JSON_BYTES if suffix == ".json" else MAX_EXCHANGE_BYTES)
-    try:
+    """The model or result in a .json, .bif, .xmlbif, Hugin .net, GeNIe .xdsl or fault tree file, gzipped or not."""
+    suffix = _suffix(path, SUFFIXES)
+    if suffix != ".json" and suffix not in READERS:
+        raise InputError(f"cannot read {path} as a model: it has no tables. fit and compare take it as a graph")
+    text = _text(path, MAX_JSON_BYTES if suffix == ".json" else MAX_EXCHANGE_BYTES)
+    with _reading(path):
         if not text.strip():
             raise InputError("it is empty")
         if suffix == ".json":
             return _read_json(text)
-        if suffix == ".dft":
-            return read_galileo(text)
-        if is_open_psa(text):
-            return read_open_psa(text)
-        if suffix == ".bif":
-            from ppltrees.formats.bif import read_bif
+        is_open_psa = suffix in XMLBIF and re.search(r"<(\w+:)?opsa-mef[\s>]", text)
+        return _named("fault_trees.open_psa.read_open_psa" if is_open_psa else READERS[suffix])(text)
 
-            return read_bif(text)
-        from ppltrees.formats.xmlbif import read_xmlbif
 
-        return read_xmlbif(text)
-    except ValueError as error:
-        kind = LimitError if isinstance(error, LimitError) else InputError
-        raise kind(f"cannot read {path}: {error}") from error
+def read_graph(path: PathLike) -> nx.DiGraph:
+    """The causal graph in DOT, dagitty, a list of edges, an adjacency matrix, or any file that `load` reads.
+
+    A node may be `latent`, and an edge may have `oriented=False`. A bidirected edge becomes a latent common cause.
+    """
+    from ppltrees.formats.diagrams.reading import graph_from_rows, graph_from_text, is_diagram
+    from ppltrees.tables.reading import is_text_file, read_rows
+
+    if is_model_file(path) and _ending(path) not in DIAGRAMS:
+        return Network.of(load(path)).graph
+    text = _text(path, MAX_EXCHANGE_BYTES) if is_text_file(path) else ""
+    rows = None if _ending(path) in DIAGRAMS or is_diagram(text) else read_rows(path)
+    with _reading(path):
+        return graph_from_text(text) if rows is None else graph_from_rows(rows)
 
 
 def save(model: object, path: PathLike, *, rows: bool = False) -> None:
-    """Write a model or result. JSON keeps all of it; the other formats take a result's single best model.
+    """Write a model or result. JSON keeps all of it. BIF, XMLBIF, DOT and dagitty take its single best model.
 
     A posterior holds the rows that it was learned from only with `rows`.
     """
     suffix = _writable_suffix(path)
     if suffix == ".json":
         text = _json_text(model, rows)
-    elif suffix == ".dot":
-        from ppltrees.formats.dot import dot_text
-
-        text = dot_text(Network.of(model))
-    elif suffix == ".bif":
-        from ppltrees.formats.bif import bif_text
-
-        text = bif_text(Network.of(model))
     else:
-        from ppltrees.formats.xmlbif import xmlbif_text
-
-        text = xmlbif_text(Network.of(model))
+        network = Network.of(model)
+        text = _named(WRITERS[suffix])(network)
+        if suffix not in DIAGRAMS:  # Only a property marks such an edge there, which other programs pass over.
+            warn_of(direction_problems(sorted(network.unoriented)))
     content, limit = text.encode(), MAX_JSON_BYTES if suffix == ".json" else MAX_EXCHANGE_BYTES
     if len(content) > limit:
         raise LimitError(f"cannot write {path}: it would pass the limit of {limit >> 20:,} MiB")
@@ -88,36 +106,67 @@ def check_model_path(path: PathLike) -> None:
 
 
 def is_model_file(path: PathLike) -> bool:
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix in SUFFIXES
+    return _ending(path) in SUFFIXES
 
 
-def _suffix(path: PathLike) -> str:
-    if not is_model_file(path):
-        raise InputError(f"{path} is not named as a model file: end it in one of {listed(SUFFIXES)}")
+def holds_only_a_graph(path: PathLike) -> bool:
+    return _ending(path) not in (".json", *READERS)
+
+
+def _ending(path: PathLike) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
+def _suffix(path: PathLike, known: tuple[str, ...]) -> str:
+    if _ending(path) not in known:
+        fault = "is in a format that is only read" if is_model_file(path) else "is not named as a model file"
+        raise InputError(f"{path} {fault}: end it in one of {listed(known, most=len(known))}")
+    return _ending(path)
+
+
 def _writable_suffix(path: PathLike) -> str:
-    if (suffix := _suffix(path)) == ".dft":
-        raise InputError(f"cannot write {path}: fault trees are only read; save it as .json")
-    return suffix
+    return _suffix(path, (".json", *WRITERS))
 
 
-def _document_type(kind: str) -> Any:
-    module, name = DOCUMENTS[kind].split(".")
-    return getattr(import_module(f"ppltrees.formats.{module}"), name)
+def _text(path: PathLike, most_bytes: int) -> str:
+    """UTF-8, unless it is XML that declares Latin-1, as GeNIe's does."""
+    try:
+        return read_text(path, most_bytes)
+    except InputError as error:
+        content = error.__cause__.object if isinstance(error.__cause__, UnicodeDecodeError) else b""
+        if re.match(rb"\s*<\?xml[^>]*encoding=.(iso-8859-1|windows-1252)", content, re.IGNORECASE):
+            return content.decode("cp1252", errors="replace")
+        raise
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        kind = LimitError if isinstance(error, LimitError) else InputError
+        raise kind(f"cannot read {path}: {error}") from error
+
+
+def _named(name: str) -> Any:
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"ppltrees.formats.{module}"), function)
 
 
 def _json_text(model: object, rows: bool) -> str:
     kind = "network" if isinstance(model, Network) else model.kind if isinstance(model, Described) else ""
     if kind in DOCUMENTS:
-        return f"{_document_type(kind).of(model, rows).model_dump_json()}\n"
+        return f"{_named(DOCUMENTS[kind]).of(model, rows).model_dump_json()}\n"
     raise InputError(
         f"cannot save a {type(model).__name__}: save takes a result or a model (see Network.from_pgmpy), then a path"
     )
 
 
 def _read_json(text: str) -> Any:
+    from pydantic import ValidationError
+
+    from ppltrees.formats.documents import FORMAT_VERSION
+
     try:
         content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -130,7 +179,7 @@ def _read_json(text: str) -> Any:
     if str(content.get("kind")) not in DOCUMENTS:
         raise InputError(f"its kind is {content.get('kind')!r}, not one of {listed(DOCUMENTS)}")
     try:
-        return _document_type(content["kind"]).model_validate(content).restore()
+        return _named(DOCUMENTS[content["kind"]]).model_validate(content).restore()
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error

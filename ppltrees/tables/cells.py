@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 
-MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "?"})
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+MISSING_SPELLINGS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "?", "*", *_SPREADSHEET_ERRORS})
 
-_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－\u2212", "0123456789.--")
-_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－\u2212\xa0\u202f", "0123456789.--  ")
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_NUMBERS = re.compile(f"(?:{_NUMBER.pattern}\n)*+{_NUMBER.pattern}")
 _SURELY_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(0\d?|\d{4,})|\d+,\d+[eE].*)")
 _DOTTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"^[+-]?[1-9]\d{0,2}([ ,])\d{3}(?:\1\d{3})*(?:[.,]\d+)?$", re.MULTILINE)
 
 
 def guarded(text: str) -> str:
@@ -32,18 +35,21 @@ def as_numbers(texts: Sequence[str], decimal_comma: bool) -> list[int] | list[fl
 
     Unless `decimal_comma` is expected, some cell must prove it: 1,2 may be a list, and 1,200 a count.
     """
-    texts = [text.translate(_PLAIN_DIGITS) for text in texts]
-    commas = [text for text in texts if "," in text]
+    lines = "\n".join(texts)
+    lines = lines if lines.isascii() else lines.translate(_PLAIN_DIGITS)
+    if " " in lines or ("," in lines and "." in lines and not decimal_comma):
+        lines = _GROUPED.sub(lambda number: number[0].replace(number[1], ""), lines)
+    commas = [text for text in lines.split("\n") if "," in text] if "," in lines else []
     if any(map(_SURELY_DECIMAL_COMMA.fullmatch, commas)) or (
         decimal_comma and not all(map(_THOUSANDS.fullmatch, commas))
     ):
-        texts = [text.replace(",", ".") for text in texts]
-    if not all(map(_NUMBER.fullmatch, texts)):
-        return None
-    numbers = [float(text) for text in texts]
+        lines = lines.replace(",", ".")
+    if not _NUMBERS.fullmatch(lines) or len(plain := lines.split("\n")) != len(texts):
+        return None if texts else []
+    numbers = list(map(float, plain))
     if not all(number.is_integer() and abs(number) < 1e18 for number in numbers):
         return numbers
-    return [int(text if text.isdigit() else number) for text, number in zip(texts, numbers, strict=True)]
+    return [int(text if text.isdigit() else number) for text, number in zip(plain, numbers, strict=True)]
 
 
 def _needs_guard(text: str) -> bool:

@@ -1,120 +1,133 @@
-"""The one reader of CSV and TSV files, as people and spreadsheets save them."""
+"""The one reader of tables, as people, spreadsheets and R save them. A row is never left out in silence."""
 
 from __future__ import annotations
 
-import csv
-import io
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ppltrees.base.arrays import Ints
-from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.names import tidied
-from ppltrees.base.storage import PathLike, read_text
+from ppltrees.base.storage import PathLike
 from ppltrees.tables.cells import MISSING_SPELLINGS, as_numbers, dots_may_group_thousands, unguarded
+from ppltrees.tables.sources import ROWS_SNIFFED, Row, Source, delimited, filled, parquet, workbook
 
-MAX_FILE_BYTES = 2**29
 MAX_COLUMNS = 2**17
-ROWS_SNIFFED = 200
-SEPARATORS = ("\t", ";", ",", "|")
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+TOTALS = re.compile(r"((grand|sub)\W?)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
+# With fewer rows, the last may be the sum of the others by chance.
+FEWEST_ROWS_SUMMED = 6
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
-    """A CSV or TSV file, which may be gzipped.
+def read_table(path: PathLike, sheet: str | int | None = None) -> pd.DataFrame:
+    """A CSV or TSV file, gzipped or not, a `sheet` of an .xlsx file, by name or by number from 1, or a Parquet file.
 
     A column of numbers holds numbers, and whole ones stay whole beside blanks. Any other column holds text.
-    A cell is missing if it is blank or one of NA, N/A, n/a, #N/A, NaN, nan, <NA> and ?.
+    A cell is missing if it is blank or one of NA, N/A, n/a, NaN, nan, <NA>, ?, * and a spreadsheet's errors.
+    A header that looks like data gets a warning, and so does a row of totals, which is left out.
     """
-    content = read_text(path, MAX_FILE_BYTES).encode()
-    if b"\0" in content:
-        raise InputError(f"{path} is not a text table; save it as CSV in UTF-8")
-    separator = _separator(content)
-    rows = _rows(content, separator)
-    try:
-        header = _header(path, rows, list(islice(_rows(content, separator), ROWS_SNIFFED)))
-        # Each spelling is parsed once, however many cells hold it.
-        spellings: dict[str, int] = defaultdict(count().__next__)
-        cells = chain.from_iterable(_body(path, rows, header))
-        grid = np.fromiter(map(spellings.__getitem__, cells), np.int32).reshape(-1, len(header))
-    except csv.Error as error:
-        raise InputError(f"line {rows.line_num:,} of {path} cannot be read; is a quote left open? ({error})") from error
-    texts = np.array([tidied(spelling) for spelling in spellings], dtype=object)
-    distinct = []
-    for position in range(len(header)):
-        grid[:, position], used = pd.factorize(np.ascontiguousarray(grid[:, position]))
-        distinct.append(list(texts[used]))
-    distinct = _without_thousands_dots(path, header, distinct, separator == ";")
-    columns = [_column(grid[:, position], each, separator == ";") for position, each in enumerate(distinct)]
+    if Path(path).suffix.lower() in PARQUET and sheet is None:
+        return parquet(path)
+    source = _source(path, sheet)
+    rows = source.rows()
+    header = _header(path, rows, [cells for _, cells in islice(source.rows(), ROWS_SNIFFED)])
+    if _has_row_names(source, header):
+        rows = ((line, cells[1:]) for line, cells in rows)
+    # Each spelling is parsed once, however many cells hold it.
+    spellings: dict[str, int] = defaultdict(count().__next__)
+    cells = chain.from_iterable(_body(path, rows, header))
+    grid = np.fromiter(map(spellings.__getitem__, cells), np.int32).reshape(-1, len(header))
+    texts = np.array([each.strip() if each.isascii() else tidied(each) for each in spellings], dtype=object)
+    repeated = (grid == [spellings.get(cell, -1) for cell in header]).all(axis=1)
+    header = [tidied(cell) for cell in header]
+    if repeated.any() and _cannot_be_a_row(header, grid[~repeated], texts):
+        grid = grid[~repeated]
+    if _ends_in_totals(grid, texts):
+        warnings.warn(f"Left out the last row of {path}, which holds totals: {listed(texts[grid[-1]])}.", stacklevel=2)
+        grid = grid[:-1]
+    codes, distinct = zip(*(pd.factorize(np.ascontiguousarray(column)) for column in grid.T), strict=True)
+    spelled = _without_thousands_dots(
+        path, header, [texts[each].tolist() for each in distinct], source.separator == ";"
+    )
+    if len(grid) and all(map(_looks_like_data, header, spelled)):
+        warnings.warn(
+            f"The header of {path} seems to be missing: its first row, {listed(header)}, looks like data, "
+            "but was read as the names of the columns.",
+            stacklevel=2,
+        )
+    if len(grid) > 2 and (labelled := _units_or_names(codes, spelled)):
+        raise InputError(
+            f"the first row under the header of {path} has {listed(labelled)} above numbers; "
+            "keep one row of names, and no row of units"
+        )
+    columns = [_column(*each, header, source.separator == ";") for each in zip(codes, spelled, strict=True)]
     return _named(path, header, columns)
 
 
-def _rows(content: bytes, separator: str) -> Any:
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def read_rows(path: PathLike) -> list[list[str]]:
+    """The cells as text, for a file that need not have a header."""
+    if Path(path).suffix.lower() in PARQUET:
+        frame = parquet(path)
+        return [list(map(str, frame.columns)), *frame.astype(str).to_numpy().tolist()]
+    return [[unguarded(cell) for cell in cells] for _, cells in _source(path, None).rows()]
 
 
-def _separator(content: bytes) -> str:
-    """The one that splits the most rows into the same number of cells."""
-
-    def widths(separator: str) -> Counter[int]:
-        try:
-            return Counter(map(len, islice(filter(_filled, _rows(content, separator)), ROWS_SNIFFED)))
-        except csv.Error:
-            return Counter()
-
-    def agreement(separator: str) -> tuple[int, int]:
-        split = {width: rows for width, rows in widths(separator).items() if width > 1}
-        return sum(split.values()), max(split.values(), default=0)
-
-    best = max(SEPARATORS, key=agreement)
-    spaced = widths(" ")
-    if agreement(best)[0] == 0 and len(spaced) == 1 and spaced.total() > 2:
-        return " "
-    return best if 2 * agreement(best)[0] >= widths(best).total() or agreement(best)[0] > 1 else "\0"
+def is_text_file(path: PathLike) -> bool:
+    return Path(path).suffix.lower() not in (*WORKBOOKS, *PARQUET)
 
 
-def _filled(row: list[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
+def _source(path: PathLike, sheet: str | int | None) -> Source:
+    if (suffix := Path(path).suffix.lower()) in WORKBOOKS:
+        return workbook(path, sheet)
+    if sheet is not None or suffix in (".xls", ".ods"):
+        raise InputError(f"{path} is not an .xlsx file, {'so it has no sheets' if sheet else 'so save it as one'}")
+    return delimited(path)
 
 
-def _header(path: PathLike, rows: Iterator[list[str]], opening: list[list[str]]) -> list[str]:
+def _header(path: PathLike, rows: Iterator[Row], opening: list[list[str]]) -> list[str]:
     """Read past titles and notes, up to and including the header."""
-    width = max(map(_filled, opening), default=0)
+    width = max(map(filled, opening), default=0)
     if width == 0:
         raise InputError(f"{path} is empty")
-    gap = next((at for at, row in enumerate(opening) if not _filled(row) and any(map(_filled, opening[:at]))), 0)
-    if not all(_filled(row) < width - 1 or _filled(row) < min(width, 3) for row in opening[:gap]):
+    gap = next((at for at, row in enumerate(opening) if not filled(row) and any(map(filled, opening[:at]))), 0)
+    if not all(filled(row) < width - 1 or filled(row) < min(width, 3) for row in opening[:gap]):
         gap = 0
-    for position, row in enumerate(rows):
-        lone = _filled(row) == 1 and (width > 2 or (width == 2 and row[0].strip() != ""))
-        comment = _filled(row) < width and "".join(row).startswith("#")
-        if _filled(row) and position >= gap and not lone and not comment:
+    for position, (_, row) in enumerate(rows):
+        lone = filled(row) == 1 and (width > 2 or (width == 2 and row[0].strip() != ""))
+        comment = filled(row) < width and "".join(row).startswith("#")
+        if filled(row) and position >= gap and not lone and not comment:
             if len(row) > MAX_COLUMNS:
                 raise LimitError(f"{path} has {len(row):,} columns; the limit is {MAX_COLUMNS:,}")
             return row
     raise InputError(f"{path} has no header row")
 
 
-def _body(path: PathLike, rows: Any, header: list[str]) -> Iterator[list[str]]:
-    """Each row at the header's width. Empty rows and repeats of the header are passed over."""
-    width, short, line = len(header), [], rows.line_num
-    for row in rows:
-        start, line = line + 1, rows.line_num
-        if line > start and any(_swallows_rows(cell, rows.dialect.delimiter, width) for cell in row):
-            raise InputError(f"line {start:,} of {path} opens a quote that runs on over the rows below it")
-        if not (row and (row[0].strip() or "".join(row).strip())) or (row == header and width > 1):
+def _has_row_names(source: Source, header: list[str]) -> bool:
+    """R's write.table starts each row with a name of its own, and leaves the header one cell short."""
+    first, *rows = (cells for _, cells in islice(source.rows(), ROWS_SNIFFED) if cells)
+    from_r = source.starts_with_a_quote or source.separator in (" ", "\t")
+    named = len({cells[0] for cells in rows if len(cells) == len(header) + 1 and cells[-1].strip()})
+    return from_r and first == header and named == len(rows) > 0
+
+
+def _body(path: PathLike, rows: Iterator[Row], header: list[str]) -> Iterator[list[str]]:
+    """Each row that is not empty, at the header's width."""
+    width, short = len(header), []
+    for line, row in rows:
+        if not (row and (row[0].strip() or "".join(row).strip())):
             continue
         if len(row) == width:
             yield row
-        elif len(row) > width and not _filled(row[width:]):
-            yield row[:width]
-        elif len(row) < width and not _filled(header[len(row) :]):
-            yield row + [""] * (width - len(row))
+        elif not filled(row[width:]) and not filled(header[len(row) :]):
+            yield (row + [""] * width)[:width]
         elif len(row) == width - 1:
             short.append(line)
             yield [*row, ""]
@@ -125,13 +138,53 @@ def _body(path: PathLike, rows: Any, header: list[str]) -> Iterator[list[str]]:
         raise _ragged(path, short[0], width - 1, header)
 
 
-def _swallows_rows(cell: str, separator: str, width: int) -> bool:
-    return any(line.count(separator) == width - 1 for line in cell.splitlines()[1:])
-
-
 def _ragged(path: PathLike, line: int, cells: int, header: list[str]) -> InputError:
     place = f"ends before column {header[cells]!r}" if cells < len(header) else f"runs past column {header[-1]!r}"
     return InputError(f"line {line:,} of {path} {place}: it has {cells} cells and the header has {len(header)}")
+
+
+def _cannot_be_a_row(header: list[str], others: Ints, texts: Any) -> bool:
+    """Whether a row that repeats the header is only the seam between two files: no name is a value in its column."""
+    alien = [name not in texts[np.unique(column)] for name, column in zip(header, others.T, strict=True) if name]
+    return len(header) > 1 and 2 * sum(alien) > len(alien) and as_numbers(list(filter(None, header)), False) is None
+
+
+def _looks_like_data(name: str, texts: list[str]) -> bool:
+    """A name that is also a value in its column, or a fraction over numbers."""
+    return name in texts or ("." in name and as_numbers([name, *(set(texts) - MISSING_SPELLINGS)], False) is not None)
+
+
+def _units_or_names(codes: Sequence[Ints], spelled: list[list[str]]) -> list[str]:
+    """The first row's cells, if every column of numbers, and there are two or more, starts with text."""
+    if any(as_numbers(texts[:1], True) for texts in spelled):
+        return []
+    alone = [
+        texts for own, texts in zip(codes, spelled, strict=True) if own[1:].all() and texts[0] not in MISSING_SPELLINGS
+    ]
+    labels = [texts[0] for texts in alone if as_numbers(list(set(texts[1:]) - MISSING_SPELLINGS), True)]
+    return labels if len(labels) > 1 else []
+
+
+def _ends_in_totals(grid: Ints, texts: Any) -> bool:
+    """Whether the last row has numbers under a label such as Total, or the sums of the columns that have numbers."""
+    last = texts[grid[-1]].tolist() if len(grid) > 2 else []
+    numeric = {at: number[0] for at, text in enumerate(last) if text and (number := as_numbers([text], True))}
+    labels = [at for at, text in enumerate(last) if text and at not in numeric]
+    if not numeric or any(grid[-1, at] in grid[:-1, at] for at in labels):
+        return False
+    if any(TOTALS.fullmatch(last[at]) for at in labels):
+        return True
+    if len(grid) < FEWEST_ROWS_SUMMED or len(numeric) < 2:
+        return False
+    stands_out = False
+    for at, total in numeric.items():
+        above = np.array(
+            as_numbers([text for text in texts[grid[:-1, at]] if text not in MISSING_SPELLINGS], True) or [np.nan]
+        )
+        if not np.isclose(above.sum(), total, rtol=1e-4):
+            return False
+        stands_out |= abs(total) > 2 * np.abs(above).max()
+    return stands_out
 
 
 def _without_thousands_dots(
@@ -156,11 +209,15 @@ def _without_thousands_dots(
     return columns
 
 
-def _column(codes: Ints, texts: list[str], decimal_comma: bool) -> pd.Series[Any]:
-    missing = np.array([text in MISSING_SPELLINGS for text in texts], dtype=bool)
-    present = [text for text in texts if text not in MISSING_SPELLINGS]
+def _column(codes: Ints, texts: list[str], header: list[str], decimal_comma: bool) -> pd.Series[Any]:
+    absent = MISSING_SPELLINGS
+    others = set(texts) - absent if absent.intersection(header) - {""} else None
+    if others is not None and (not others or not others.isdisjoint(header)):
+        absent = absent.difference(filter(None, header))  # In a column of targets, a variable called NA is named.
+    missing = np.array([text in absent for text in texts], dtype=bool)
+    present = [text for text in texts if text not in absent]
     numbers = as_numbers(present, decimal_comma) if present else None
-    values = pd.Series([unguarded(text) for text in present] if numbers is None else numbers)
+    values = pd.Series([unguarded(text) for text in present] if numbers is None else np.array(numbers))
     if missing.any() and values.dtype.kind == "i":
         values = values.astype("Int64")
     positions = np.where(missing, -1, np.cumsum(~missing) - 1)[codes]
@@ -169,12 +226,13 @@ def _column(codes: Ints, texts: list[str], decimal_comma: bool) -> pd.Series[Any
 
 def _named(path: PathLike, header: list[str], columns: list[pd.Series[Any]]) -> pd.DataFrame:
     """The frame, without the empty margins that a spreadsheet leaves at either side."""
-    names = [unguarded(tidied(cell)) for cell in header]
+    names = [unguarded(cell) for cell in header]
     used = [position for position, name in enumerate(names) if name or columns[position].notna().any()]
     named: dict[str, pd.Series[Any]] = {}
     for position in range(used[0], used[-1] + 1):
         name = names[position] or f"column {position + 1}"
         if name in named:
-            raise InputError(f"the header of {path} names {name!r} twice, again in column {position + 1}")
+            hint = "; is the header missing?" if as_numbers([name], False) or name in set(named[name]) else ""
+            raise InputError(f"the header of {path} names {name!r} twice, again in column {position + 1}{hint}")
         named[name] = columns[position]
     return pd.DataFrame(named, copy=False)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from xml.etree import ElementTree
@@ -22,10 +21,6 @@ ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "div": operator.truediv,
     "exponential": lambda rate, time: -math.expm1(-rate * time),
 }
-
-
-def is_open_psa(text: str) -> bool:
-    return re.search(r"<(\w+:)?opsa-mef[\s>]", text) is not None
 
 
 def read_open_psa(text: str) -> CausalTree:

@@ -1,0 +1,1 @@
+"""Graphs without their mechanisms: DOT, dagitty and lists of edges."""
