@@ -15,6 +15,7 @@ from .graphs.discover import discover as discover
 from .graphs.prior import GraphPrior as GraphPrior
 from .graphs.result.posterior import GraphPosterior as GraphPosterior
 from .plots.figures import plot as plot
+from .report.page import html_report as html_report
 from .scm.builders import at_least as at_least
 from .scm.builders import binary as binary
 from .scm.builders import categorical as categorical

@@ -22,8 +22,9 @@ LAYERS = {
         {"crn"},
         {"trees", "graphs"},
         {"comparison"},
-        {"plots", "formats"},
+        {"plots"},
         {"report"},
+        {"formats"},
         {"cli"},
     ],
     "ppltrees.studies": [
@@ -57,7 +58,7 @@ LAYERS = {
         {"distributions"},
         {"counterfactuals"},
         {"questions"},
-        {"posterior"},
+        {"posterior", "overview"},
     ],
     "ppltrees.scm.trees": [
         {"propagation", "leaves", "settings"},

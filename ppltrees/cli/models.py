@@ -70,6 +70,7 @@ def compare(
     learned: Annotated[Path, typer.Argument(help="The learned model or result.")],
     truth: Annotated[Path, typer.Argument(help="The true model, or its graph: DOT, dagitty or a table of edges.")],
     seed: SeedOption = 0,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save an .html report.")] = None,
     picture: Picture = None,
     as_json: AsJson = False,
 ) -> None:
@@ -77,12 +78,12 @@ def compare(
     from ppltrees.comparison.compare import compare as compare_models
     from ppltrees.formats.files import holds_only_a_graph, load, read_graph
 
-    check_destinations(picture=picture, sources=[learned, truth])
+    check_destinations(output, picture, [learned, truth])
     with show_progress():
         comparison = compare_models(
             load(learned), read_graph(truth) if holds_only_a_graph(truth) else load(truth), seed=seed
         )
-    deliver(comparison, as_json, picture=picture)
+    deliver(comparison, as_json, output, picture)
 
 
 def show(
@@ -93,7 +94,7 @@ def show(
     rate: Rates = None,
     as_json: AsJson = False,
 ) -> None:
-    """Describe a model, draw it, or convert it to .json, .bif, .xmlbif, .dot or .dagitty."""
+    """Describe a model, draw it, write its .html report, or convert it to .json, .bif, .xmlbif, .dot or .dagitty."""
     from ppltrees.formats.files import load
     from ppltrees.plots.figures import PICTURE_SUFFIXES, plot
 
@@ -105,7 +106,8 @@ def show(
     loaded = load(model) if rate is None else single_model(load(model), rate)
     if picture is not None:
         plot(loaded, picture, kind=kind)
-    deliver(loaded, as_json, output)
+    with show_progress():
+        deliver(loaded, as_json, output)
 
 
 def single_model(loaded: Any, rate: float | None) -> Any:

@@ -40,7 +40,8 @@ WRITERS = {
     **dict.fromkeys((".dot", ".gv"), "diagrams.dot.dot_text"),
     ".dagitty": "diagrams.dagitty.dagitty_text",
 }
-SUFFIXES = (".json", *(READERS | WRITERS))
+REPORTS = (".html", ".htm")
+SUFFIXES = (".json", *(READERS | WRITERS), *REPORTS)
 # By name, so that opening one kind of file does not import every learner.
 DOCUMENTS = {
     "network": "documents.NetworkDocument",
@@ -53,6 +54,8 @@ DOCUMENTS = {
 def load(path: PathLike) -> Any:
     """The model or result in a .json, .bif, .xmlbif, Hugin .net, GeNIe .xdsl or fault tree file, gzipped or not."""
     suffix = _suffix(path, SUFFIXES)
+    if suffix in REPORTS:
+        raise InputError(f"cannot read {path}: a report is for people. Save the result as .json as well")
     if suffix != ".json" and suffix not in READERS:
         raise InputError(f"cannot read {path} as a model: it has no tables. fit and compare take it as a graph")
     text = _text(path, MAX_JSON_BYTES if suffix == ".json" else MAX_EXCHANGE_BYTES)
@@ -82,19 +85,24 @@ def read_graph(path: PathLike) -> nx.DiGraph:
 
 
 def save(model: object, path: PathLike, *, rows: bool = False) -> None:
-    """Write a model or result. JSON keeps all of it. BIF, XMLBIF, DOT and dagitty take its single best model.
+    """Write a model or result. JSON keeps all of it, and .html is its report.
 
-    A posterior holds the rows that it was learned from only with `rows`.
+    BIF, XMLBIF, DOT and dagitty take its single best model. A posterior's JSON holds the rows that it was
+    learned from only with `rows`.
     """
     suffix = _writable_suffix(path)
     if suffix == ".json":
         text = _json_text(model, rows)
+    elif suffix in REPORTS:
+        from ppltrees.report.page import page_text
+
+        text = page_text(model)
     else:
         network = Network.of(model)
         text = _named(WRITERS[suffix])(network)
         if suffix not in DIAGRAMS:  # Only a property marks such an edge there, which other programs pass over.
             warn_of(direction_problems(sorted(network.unoriented)))
-    content, limit = text.encode(), MAX_JSON_BYTES if suffix == ".json" else MAX_EXCHANGE_BYTES
+    content, limit = text.encode(), MAX_JSON_BYTES if suffix in (".json", *REPORTS) else MAX_EXCHANGE_BYTES
     if len(content) > limit:
         raise LimitError(f"cannot write {path}: it would pass the limit of {limit >> 20:,} MiB")
     write_bytes(path, gzip.compress(content, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else content)
@@ -110,7 +118,7 @@ def is_model_file(path: PathLike) -> bool:
 
 
 def holds_only_a_graph(path: PathLike) -> bool:
-    return _ending(path) not in (".json", *READERS)
+    return _ending(path) not in (".json", *READERS, *REPORTS)
 
 
 def _ending(path: PathLike) -> str:
@@ -125,7 +133,7 @@ def _suffix(path: PathLike, known: tuple[str, ...]) -> str:
 
 
 def _writable_suffix(path: PathLike) -> str:
-    return _suffix(path, (".json", *WRITERS))
+    return _suffix(path, (".json", *REPORTS, *WRITERS))
 
 
 def _text(path: PathLike, most_bytes: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, TrustWarning, unknown_name
-from ppltrees.base.storage import PathLike, check_replaceable, replacing
+from ppltrees.base.storage import PathLike, check_replaceable, write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MISSING_GLYPH = "Glyph .* missing"  # A name that the font lacks is drawn as boxes.
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 # The pictures of each kind of thing, the default first. By name, so that one plot does not import every learner.
 PICTURES = {
@@ -42,11 +44,11 @@ def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None
         check_picture_path(path)
     module, function = kinds[kind or next(iter(kinds))].split(".")
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name that the font lacks is drawn as boxes.
+        warnings.filterwarnings("ignore", MISSING_GLYPH)
         warnings.filterwarnings("ignore", category=TrustWarning)  # The picture itself shows the problems.
         figure: Figure = getattr(import_module(f"ppltrees.plots.{module}"), function)(thing)
-        if path is not None:
-            _save(figure, path)
+    if path is not None:
+        write_bytes(path, _rendered(figure, Path(path).suffix.lower()[1:]))
     return figure
 
 
@@ -56,10 +58,17 @@ def check_picture_path(path: PathLike) -> None:
     check_replaceable(path)
 
 
-def _save(figure: Figure, path: PathLike) -> None:
+def svg_bytes(figure: Figure) -> bytes:
+    """With its text as outlines, which look the same whatever fonts the reader has."""
+    return _rendered(figure, "svg", "path")
+
+
+def _rendered(figure: Figure, suffix: str, svg_text: str = "none") -> bytes:
     import matplotlib
 
     # No date and no random ids, so that the same result gives the same file.
-    undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(Path(path).suffix.lower())
-    with matplotlib.rc_context({"svg.hashsalt": "ppltrees", "svg.fonttype": "none"}), replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130, metadata=undated, format=Path(path).suffix.lower()[1:])
+    undated, content = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix), io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "ppltrees", "svg.fonttype": svg_text}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", MISSING_GLYPH)
+        figure.savefig(content, dpi=130, metadata=undated, format=suffix)
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""One HTML file for any model or result."""
