@@ -33,6 +33,19 @@ def network(size: int) -> pt.Network:
     return pt.random_network(size, seed=1, edge_probability=min(0.5, 2.5 / size), sharpness=1.5)
 
 
+def mixed(size: int) -> pt.Network:
+    """The same graph, with two variables in three continuous."""
+    return pt.Network(
+        (pt.linear if at % 3 else pt.logistic)(name, dict.fromkeys(each.parents, 0.5))
+        for at, (name, each) in enumerate(network(size).variables.items())
+    )
+
+
+def sheet(rows: int, name: str) -> str:
+    pt.write_table(pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 20))).add_prefix("x"), name)
+    return name
+
+
 def settings(rows: int) -> pd.DataFrame:
     return pd.DataFrame(np.random.default_rng(0).integers(2, size=(rows, 16)), columns=pt.random_tree().inputs)
 
@@ -79,6 +92,19 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "sample": ("rows", (100, 10**5, 10**6), lambda n: partial(network(40).sample, n, {"x3": 1})),
     "experiment": ("rows", (100, 10**5, 10**6), lambda n: partial(network(40).experiment, n)),
     "query": ("variables", (5, 40, 400), lambda n: partial(network(n).query, f"x{n - 1}", {"x1": 1}, {"x3": 0})),
+    "query mixed": ("variables", (5, 40, 400), lambda n: partial(mixed(n).query, f"x{n - 1}", {"x1": 1}, {"x2": 0.5})),
+    "average_effect": ("variables", (5, 40, 400), lambda n: partial(mixed(n).average_effect, f"x{n - 1}", {"x1": 1})),
+    "counterfactual": (
+        "variables",
+        (5, 40, 400),
+        lambda n: partial(network(n).counterfactual, f"x{n - 1}", {"x0": 1}, {"x0": 0, "x3": 0, f"x{n - 1}": 1}),
+    ),
+    "from_pyro mixed": ("variables", (5, 10, 100), lambda n: partial(pt.Network.from_pyro, mixed(n).model)),
+    "read_table numbers": ("rows", (100, 10**4, 10**5), lambda n: partial(pt.read_table, sheet(n, "rows.csv"))),
+    "read_table xlsx": ("rows", (100, 5000, 50_000), lambda n: partial(pt.read_table, sheet(n, "rows.xlsx"))),
+    "read_table parquet": ("rows", (100, 10**5, 10**6), lambda n: partial(pt.read_table, sheet(n, "rows.parquet"))),
+    "read_graph": ("variables", (5, 40, 400), lambda n: partial(pt.read_graph, saved(network(n), "graph.dot"))),
+    "html_report": ("variables", (5, 20, 200), lambda n: partial(pt.html_report, mixed(n))),
     "d_separated": ("variables", (5, 40, 400), lambda n: partial(network(n).d_separated, "x0", "x4", ["x2"])),
     "from_pyro": ("variables", (5, 10, 100), lambda n: partial(pt.Network.from_pyro, network(n).model)),
     "to_pgmpy": ("variables", (5, 40, 400), lambda n: network(n).to_pgmpy),
@@ -114,6 +140,17 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "$ demo": ("", (0, 0, 0), lambda n: ["demo"]),
     "$ show": ("variables", (5, 40, 400), lambda n: ["show", saved(network(n), "model.json")]),
     "$ query": ("variables", (5, 40, 400), lambda n: ["query", saved(network(n), "model.json"), f"x{n - 1}"]),
+    "$ query bif": ("variables", (5, 40, 400), lambda n: ["query", saved(network(n), "model.bif"), f"x{n - 1}"]),
+    "$ average-effect": (
+        "variables",
+        (5, 40, 400),
+        lambda n: ["average-effect", saved(mixed(n), "model.json"), f"x{n - 1}", "--do", "x1=1"],
+    ),
+    "$ counterfactual": (
+        "variables",
+        (5, 40, 400),
+        lambda n: ["counterfactual", saved(network(n), "m.json"), f"x{n - 1}", "--do", "x0=1", "--observed", "x3=0"],
+    ),
     "$ sample": ("rows", (100, 10**5, 10**6), lambda n: ["sample", saved(network(20), "model.json"), "-n", n]),
     "$ compare": ("variables", (5, 20, 200), lambda n: ["compare", *[saved(network(n), "model.json")] * 2]),
     "$ learn-tree": ("inputs", (8, 30, 300), lambda n: ["learn-tree", saved(tree(n), "model.json")]),

@@ -49,6 +49,7 @@ class Network(Structure, Questions, Described):
 
     @property
     def trusted(self) -> bool:
+        """Whether it carries no problem."""
         return not self.problems
 
     def doubted(self, problems: Iterable[str], unoriented: Iterable[tuple[str, str]] = ()) -> Self:
@@ -70,6 +71,7 @@ class Network(Structure, Questions, Described):
 
     @classmethod
     def from_pgmpy(cls, model: Any) -> Network:
+        """The network in pgmpy's `DiscreteBayesianNetwork`."""
         from ppltrees.scm.pgmpy_bridge import variables_from_pgmpy
 
         return cls(variables_from_pgmpy(model))
@@ -202,6 +204,7 @@ class Network(Structure, Questions, Described):
         return (f"The parameters {listed(self.priors.parameters)} are at their prior means.",) if self.priors else ()
 
     def d_separated(self, first: str, second: str, given: Sequence[str] = ()) -> bool:
+        """Whether the graph makes the two independent, given these others."""
         evidence = distinct_names("variable", given)
         self.variable(second)
         if first == second or first in evidence or second in evidence:

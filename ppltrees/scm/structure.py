@@ -37,6 +37,7 @@ class Structure:
 
     @property
     def variables(self) -> Mapping[str, Variable]:
+        """Each variable, by name."""
         return MappingProxyType(self._variables)
 
     @property
@@ -45,13 +46,16 @@ class Structure:
 
     @property
     def edges(self) -> list[tuple[str, str]]:
+        """(cause, effect) pairs."""
         return [(parent, each.name) for each in self._variables.values() for parent in each.parents]
 
     @property
     def observed(self) -> tuple[str, ...]:
+        """The names of the variables that are not latent."""
         return tuple(name for name, variable in self._variables.items() if not variable.latent)
 
     def variable(self, name: str) -> Variable:
+        """One variable, or an error that offers the nearest name."""
         if not isinstance(name, str) or name not in self._variables:
             raise unknown_name("variable", name, self.names)
         return self._variables[name]
