@@ -70,7 +70,7 @@ def _lead(description: Description) -> str:
     problems = "".join(f"<li>{_text(problem)}</li>" for problem in description.problems or ())
     verdict = f'<div class="problems"><h2>Not to be trusted</h2><ul>{problems}</ul></div>' if problems else ""
     if description.problems is not None and not problems:
-        verdict = '<p class="trusted">Its checks found no problem.</p>'
+        verdict = '<p class="trusted">No problem is flagged.</p>'
     return f'<header id="answer"><h1>{_text(description.title)}</h1>{_paragraphs(description.answer)}{verdict}</header>'
 
 

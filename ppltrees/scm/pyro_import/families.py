@@ -47,7 +47,9 @@ class Tabulated(Family):
     shape: list[int]
 
     def mechanism(self, site: Site, as_array: Any) -> Mechanism:
-        return Table(as_array(site.probabilities).reshape(*self.shape, -1))
+        assert site.probabilities is not None
+        rows = site.probabilities.double()
+        return Table(as_array(rows / rows.sum(dim=-1, keepdim=True)).reshape(*self.shape, -1))
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ def _summed(prober: Prober, site: int, parents: list[int]) -> Summed | None:
     """The sum of lowest degree that gives the site's distribution in every run so far."""
     settings = list(prober.runs)
     columns = np.array(settings, dtype=np.float64)[:, parents].T
-    outputs, shown = (np.array(each) for each in zip(*(prober.runs[each][site] for each in settings), strict=True))
+    outputs, shown = (
+        np.array(each, dtype=np.float64) for each in zip(*(prober.runs[each][site] for each in settings), strict=True)
+    )
     discrete = prober.sizes[site] > 0
     if not np.isfinite(outputs).all() or (not discrete and np.ptp(outputs[:, 1]) > 0):
         return None

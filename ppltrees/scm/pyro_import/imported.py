@@ -35,13 +35,16 @@ class ImportedModel:
         with isolated(0):
             self.parameters = parameter_sites(model)
             # A weight at its mean, 0, would hide its edge, so the graph is read a little way off.
-            self._generic = self._chosen(_near_centre)
+            self._generic = self._chosen(_near_centre) if self.parameters else {}
             prober = Prober(model, self._generic)
             if not prober.names:
                 raise InputError("the model has priors but no variables")
             self._names, self._families = prober.names, [family_of(prober, site) for site in range(len(prober.names))]
             self._settings = list(dict.fromkeys(each for family in self._families for each in family.settings))
-            mechanisms = self.mechanisms(self._chosen(_centre))
+            if self.parameters:
+                mechanisms = self.mechanisms(self._chosen(_centre))
+            else:  # The runs so far have all that is needed.
+                mechanisms = self._read(prober.sites_at(self._settings), in_numpy=True)
         for name in latent:
             if name not in prober.names:
                 raise unknown_name("latent site", name, prober.names)
@@ -53,11 +56,13 @@ class ImportedModel:
 
     def mechanisms(self, parameters: Mapping[str, torch.Tensor] | None = None) -> dict[str, Mechanism]:
         """With no `parameters`, they are sampled from their Pyro sites, and the mechanisms hold tensors."""
-
-        def as_array(tensor: torch.Tensor) -> Any:
-            return tensor if parameters is None else tensor.detach().cpu().numpy()
-
         sites = self._at_once(parameters or {}) if self._vectorizes else self._one_by_one(parameters or {})
+        return self._read(sites, in_numpy=parameters is not None)
+
+    def _read(self, sites: Mapping[str, Site], in_numpy: bool) -> dict[str, Mechanism]:
+        def as_array(tensor: torch.Tensor) -> Any:
+            return tensor.detach().cpu().numpy() if in_numpy else tensor
+
         row_of, found = {setting: row for row, setting in enumerate(self._settings)}, {}
         for name, family in zip(self._names, self._families, strict=True):
             site, rows = sites[name], [row_of[setting] for setting in family.settings]
@@ -89,8 +94,6 @@ class ImportedModel:
     @cached_property
     def _vectorizes(self) -> bool:
         """Whether one run on a batch of settings gives what the runs one by one do."""
-        if not self.parameters:
-            return False
         expected = self._one_by_one(self._generic)
         try:
             found = self._at_once(self._generic)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -52,13 +53,29 @@ class Prober:
             self._keep(setting, self._run(lambda name, site: min(values.get(name, 0), (_size(site) or math.inf) - 1)))
         return self.runs[setting]
 
+    def sites_at(self, settings: Sequence[Setting]) -> dict[str, Site]:
+        """With a row for each of these settings, which have been run."""
+        found = {}
+        for (name, site), responses in zip(
+            self.sites.items(), zip(*map(self.responses, settings), strict=True), strict=True
+        ):
+            outputs, shown = (torch.tensor(np.array(each)) for each in zip(*responses, strict=True))
+            found[name] = Site(site.states, outputs, None if site.states is None else shown)
+        return found
+
     def cause_of_change(self, site: int, start: Setting, end: Setting) -> int:
-        """Walk from one setting to the other, and return the site at which the distribution changes."""
-        for position in range(site):
+        """Bisect the way from one setting to the other, for a site at which the distribution changes."""
+        differing = [position for position in range(site) if start[position] != end[position]]
+
+        def has_changed(position: int) -> bool:
             step = (*end[: position + 1], *start[position + 1 :])
-            if not np.array_equal(self.responses(step)[site].shown, self.runs[start][site].shown):
-                return position
-        raise InputError(f"the distribution of site {self.names[site]!r} changes at random, outside any pyro.sample")
+            return not np.array_equal(self.responses(step)[site].shown, self.runs[start][site].shown)
+
+        if not differing:
+            raise InputError(
+                f"the distribution of site {self.names[site]!r} changes at random, outside any pyro.sample"
+            )
+        return differing[bisect_left(differing, True, hi=len(differing) - 1, key=has_changed)]
 
     @cached_property
     def moved_by(self) -> list[set[int]]:
@@ -110,7 +127,7 @@ def _size(site: Site) -> int:
 
 
 def _response(site: Site) -> Response:
-    outputs = site.outputs.double().cpu().numpy()
+    outputs = site.outputs.cpu().numpy()
     return Response(outputs, outputs if site.probabilities is None else site.probabilities.cpu().numpy())
 
 

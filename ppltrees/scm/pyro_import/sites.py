@@ -123,13 +123,13 @@ class Forcing(Messenger):
             raise InputError(f"site {name!r} draws several values for one row; give each variable its own site")
         self.sites[name] = site
         value = value.to(site.outputs.dtype) if site.states is None else site.states[value.long()]
-        return value.reshape((*value.shape, *(1,) * len(rows))).expand((*value.shape, *rows))
+        return value.reshape((*value.shape, *(1,) * len(rows))).expand((*value.shape, *rows)) if rows else value
 
 
 def _site(name: str, distribution: Any, plate_axes: int) -> Site:
     def of_one_row(tensor: torch.Tensor) -> torch.Tensor:
         if not plate_axes:
-            return tensor.reshape(-1) if math.prod(tensor.shape[:-1]) == 1 else tensor
+            return tensor.reshape(-1) if tensor.ndim > 1 and math.prod(tensor.shape[:-1]) == 1 else tensor
         rows = tensor.flatten(-1 - plate_axes, -2)
         if not torch.allclose(rows, rows[..., :1, :], equal_nan=True):
             raise InputError(
@@ -154,8 +154,10 @@ def _site(name: str, distribution: Any, plate_axes: int) -> Site:
     if isinstance(distribution, Bernoulli):
         on, logits = distribution.probs.double(), distribution.logits
         outputs, probabilities = torch.stack([0 * logits, logits], dim=-1), torch.stack([1 - on, on], dim=-1)
+    elif isinstance(distribution, Categorical):
+        probabilities = distribution.probs
+        outputs = distribution.logits if "logits" in vars(distribution) else probabilities.log()
     else:
         outputs = distribution.log_prob(states).movedim(0, -1)
-        weights = (distribution.probs if isinstance(distribution, Categorical) else outputs.exp()).double()
-        probabilities = weights / weights.sum(dim=-1, keepdim=True)
+        probabilities = outputs.double().softmax(dim=-1)
     return Site(states.flatten(), of_one_row(outputs), of_one_row(probabilities))
