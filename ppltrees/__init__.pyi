@@ -37,6 +37,9 @@ from .tables.reading import read_table as read_table
 from .tables.writing import write_table as write_table
 from .trees.exact.learn import learn_tree as learn_tree
 from .trees.exact.result import LearnedTree as LearnedTree
+from .trees.isolate.result import Isolation as Isolation
+from .trees.isolate.study import IsolationStudy as IsolationStudy
+from .trees.isolate.study import isolate as isolate
 from .trees.noisy.explore import explore as explore
 from .trees.noisy.fit import fit_tree as fit_tree
 from .trees.noisy.posterior import TreePosterior as TreePosterior

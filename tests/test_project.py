@@ -60,6 +60,15 @@ LAYERS = {
         {"questions"},
         {"posterior", "overview"},
     ],
+    "ppltrees.trees.isolate": [
+        {"differences", "endpoints", "rates", "result"},
+        {"evidence", "moves"},
+        {"posterior"},
+        {"design", "confirmation"},
+        {"search"},
+        {"summary"},
+        {"study"},
+    ],
     "ppltrees.scm.trees": [
         {"propagation", "leaves", "settings"},
         {"wiring", "draft", "probes"},

@@ -17,6 +17,7 @@ from ppltrees.base.errors import InputError, TrustWarning
 
 COMMANDS = {
     "demo": "demo",
+    "isolate": "isolate",
     "learn-tree": "learn_tree",
     "fit-tree": "trials",
     "explore": "trials",

@@ -16,7 +16,7 @@ from ppltrees.cli.output import check_destinations, check_not_read, deliver, sho
 from ppltrees.cli.progress_bar import show_progress
 
 # For a journal that names its purpose, the function that opens it again from (journal, allowed=, seed=).
-PURPOSES: dict[str, str] = {}
+PURPOSES = {"isolate": "ppltrees.trees.isolate.study:reopen"}
 
 JournalPath = Annotated[Path, typer.Argument(help="The study's journal, as in study.jsonl.")]
 Outcome = Annotated[str | None, typer.Option("--outcome", help="The column of outcomes. [default: failed]")]

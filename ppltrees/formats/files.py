@@ -46,6 +46,7 @@ SUFFIXES = (".json", *(READERS | WRITERS), *REPORTS)
 DOCUMENTS = {
     "network": "documents.NetworkDocument",
     "learned-tree": "learned_tree.LearnedTreeDocument",
+    "isolation": "isolation.IsolationDocument",
     "tree-posterior": "tree_posterior.TreePosteriorDocument",
     "graph-posterior": "graph_posterior.GraphPosteriorDocument",
 }

@@ -22,6 +22,7 @@ PICTURES = {
     "tree": {"tree": "trees.draw_tree"},
     "network": {"graph": "graphs.draw_network"},
     "learned-tree": {"tree": "trees.draw_learned_tree", "progress": "trees.draw_learning_curve"},
+    "isolation": {"tree": "trees.draw_isolation", "progress": "trees.draw_confidence"},
     "tree-posterior": {
         "tree": "trials.draw_tree_posterior",
         "inputs": "trials.draw_input_effects",

@@ -18,6 +18,7 @@ from ppltrees.scm.trees.wiring import Wiring
 
 if TYPE_CHECKING:
     from ppltrees.trees.exact.result import LearnedTree
+    from ppltrees.trees.isolate.result import Isolation
 
 MOST_ROWS = 128
 DEEPEST = 24
@@ -112,6 +113,20 @@ def draw_learning_curve(found: LearnedTree) -> Figure:
         xlabel="Experiments spent", ylabel="Mean error over all answers of the run", xlim=(0, None), ylim=(0, None)
     )
     axes.set_title(f"Error against experiments spent{'' if found.trusted else ': NOT verified'}")
+    axes.grid(alpha=0.3)
+    return figure
+
+
+def draw_isolation(found: Isolation) -> Figure:
+    return draw_tree(found.tree, title=f"Isolating a failure: {found.runs:,} runs", lead=found.answer)
+
+
+def draw_confidence(found: Isolation) -> Figure:
+    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    axes = figure.add_subplot()
+    axes.step(*zip(*found.history, strict=True), where="post", marker="o", markersize=3)
+    axes.set(xlabel="Runs", ylabel="Probability of the likeliest cause", xlim=(0, None), ylim=(0, 1.02))
+    axes.set_title(f"Confidence against runs{'' if found.trusted else ': no cause is confirmed'}")
     axes.grid(alpha=0.3)
     return figure
 

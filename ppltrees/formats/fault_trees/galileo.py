@@ -6,7 +6,7 @@ from ppltrees.base.errors import InputError
 from ppltrees.formats.fault_trees.assembly import FaultTree, Gate
 from ppltrees.scm.trees.tree import CausalTree
 
-_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("[^"\n]*"|[;="]|(?:(?!//|/\*)[^\s;="])+)', re.DOTALL)
+_TOKEN = re.compile(r'//[^\r\n]*|/\*.*?\*/|("[^"\n]*"|[;="]|(?:(?!//|/\*)[^\s;="])+)', re.DOTALL)
 _VOTE = re.compile(r"(\d+)of(\d+)|vot(\d+)")
 _DYNAMIC = re.compile(r"(pand|por|seq|mutex|fdep|pdep|[chw]sp|spare)\b.*")
 

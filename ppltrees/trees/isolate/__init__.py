@@ -1,0 +1,1 @@
+"""From one failing setting to its cause."""
