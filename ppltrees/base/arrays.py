@@ -3,12 +3,17 @@
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Bits = NDArray[np.uint8]
+
+
+def sums_by(groups: ArrayLike, values: ArrayLike, count: int) -> Floats:
+    """The sum of the values in each of `count` numbered groups."""
+    return np.asarray(np.bincount(groups, values, count), np.float64)
 
 
 class _AsNestedLists:

@@ -121,10 +121,7 @@ def _averaged_by_its_own_methods(path: Path, table: Any, name: str, do: Any, giv
     from ppltrees.formats.files import load
 
     loaded = load(path)
-    if loaded.kind == "graph-posterior":
-        table["probability"] = loaded.query(name, do, given)
-        table[["lower", "upper"]] = loaded.interval(name, do, given, prob)
-    elif name == loaded.tree.target and not given and set(do) == set(loaded.tree.inputs):
+    if name == loaded.tree.target and not given and set(do) == set(loaded.tree.inputs):
         on, (lower, upper) = loaded.predict(do)[0], loaded.interval(do, prob=prob).iloc[0]
         table[["probability", "lower", "upper"]] = [[1 - on, 1 - upper, 1 - lower], [on, lower, upper]]
     else:

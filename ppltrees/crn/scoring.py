@@ -8,19 +8,22 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.progress import report
 from ppltrees.base.storage import PathLike
 from ppltrees.crn.relational.network import RelationalNetwork, edge_logits
 from ppltrees.crn.relational.packing import PackedTable, pack
 from ppltrees.crn.weights import Model, chosen_model
-from ppltrees.tables.encoded import MAX_STATES as MAX_CODES
-from ppltrees.tables.encoded import MISSING, EncodedTable
+from ppltrees.scm.domain import MISSING
+from ppltrees.tables.columns import MAX_STATES as MAX_CODES
+from ppltrees.tables.columns import binned, bins_of
+from ppltrees.tables.dataset import Dataset
 from ppltrees.tables.encoding import encode_table
 
 MAX_VARIABLES = 256
 MAX_STATES = 24
+STATES_FOR_A_NUMBER = 4
 # On a processor, a batch this small stays in the cache.
 PAIRS_AT_ONCE = {"cpu": 2500, "cuda": 200_000}
 
@@ -58,9 +61,15 @@ def edge_probabilities(
     ]
 
 
-def pack_encoded(table: EncodedTable) -> PackedTable:
+def pack_encoded(table: Dataset, exogenous: Bools | bool = False) -> PackedTable:
+    """A variable that can have no cause is, to the others, one that was set in every row."""
     _check_size(len(table.names))
-    return _checked_states(pack(table.codes, table.intervened), [repr(name) for name in table.names])
+    columns = [
+        column if size else binned(column, bins_of(name, column, STATES_FOR_A_NUMBER))
+        for name, column, size in zip(table.names, table.columns, table.sizes, strict=True)
+    ]
+    intervened = (table.set_by | exogenous)[table.conditions.of_row]
+    return _checked_states(pack(np.stack(columns, axis=1), intervened), [repr(name) for name in table.names])
 
 
 @torch.no_grad()

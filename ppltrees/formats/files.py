@@ -50,6 +50,8 @@ DOCUMENTS = {
     "tree-posterior": "tree_posterior.TreePosteriorDocument",
     "graph-posterior": "graph_posterior.GraphPosteriorDocument",
 }
+# The earlier versions whose layout was another.
+OLD_DOCUMENTS = {("graph-posterior", 1): "graph_posterior_v1.GraphPosteriorDocument"}
 
 
 def load(path: PathLike) -> Any:
@@ -188,7 +190,8 @@ def _read_json(text: str) -> Any:
     if str(content.get("kind")) not in DOCUMENTS:
         raise InputError(f"its kind is {content.get('kind')!r}, not one of {listed(DOCUMENTS)}")
     try:
-        return _named(DOCUMENTS[content["kind"]]).model_validate(content).restore()
+        document = OLD_DOCUMENTS.get((content["kind"], content["version"]), DOCUMENTS[content["kind"]])
+        return _named(document).model_validate(content).restore()
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error

@@ -1,158 +1,167 @@
-"""The JSON document of a posterior over graphs: its draws, and the encoded rows that its tables are fitted to."""
+"""The JSON document of a posterior over graphs: its draws, and the fitted mechanisms that its answers need."""
 
 from __future__ import annotations
 
-import base64
-import binascii
-import math
-import zlib
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
 
 from ppltrees.base.arguments import distinct_names
-from ppltrees.base.arrays import Bools
 from ppltrees.base.chains import Diagnostics
 from ppltrees.base.errors import InputError
-from ppltrees.formats.documents import Document, Record, StoredState
-from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, Algorithm, GraphDraws
-from ppltrees.graphs.parent_sets import NO_PARENT, causal_order, distinct_families, from_adjacency
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS, GraphPrior
+from ppltrees.base.progress import report
+from ppltrees.formats.datasets import ConditionRecord, DatasetRecord
+from ppltrees.formats.documents import Document, DomainRecord, MechanismRecord, NetworkRecord, Record
+from ppltrees.formats.packing import packed, packed_array, unpacked, unpacked_array
+from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, NEITHER, Algorithm, GraphDraws
+from ppltrees.graphs.fitting.fitter import Fits, Fitter, Part
+from ppltrees.graphs.parent_sets import NO_PARENT
+from ppltrees.graphs.prior import GraphPrior
+from ppltrees.graphs.result.census import Census, ColumnCount, ConditionCount
+from ppltrees.graphs.result.conditions import Changes, Shift
+from ppltrees.graphs.result.consensus import BestGraph
 from ppltrees.graphs.result.posterior import GraphPosterior
-from ppltrees.tables.encoded import MAX_STATES, MISSING, EncodedTable
-from ppltrees.tables.encoding import MAX_CELLS, MAX_VARIABLES, TableReport
-from ppltrees.tables.targets import Conditions
+from ppltrees.graphs.scores.base import CUT
+from ppltrees.scm.mechanisms.base import MechanismPosterior
+from ppltrees.scm.network import Network
+from ppltrees.tables.encoding import MAX_VARIABLES, Reading
+
+MAX_FITS_BYTES = 2**30
+FITS = TypeAdapter(list[tuple[Part, MechanismRecord]])
+# Each array's type, its axes and its range. Those from "links" on are absent if no cause may be hidden.
+ARRAYS: dict[str, tuple[str, tuple[str | int, ...], float, float]] = {
+    "graphs": ("<i2", (CHAINS, DRAWS_PER_CHAIN, "variables", "parents"), NO_PARENT, MAX_VARIABLES),
+    "edge_probabilities": ("<f8", ("variables", "variables"), 0, 1),
+    "causes": ("i1", ("variables", "variables"), 0, 1),
+    "confounded": ("i1", ("variables", "variables"), 0, 1),
+    "unorientable": ("i1", ("variables", "variables"), 0, 1),
+    "change_probabilities": ("<f8", ("variables", "conditions"), 0, 1),
+    "regimes": ("i1", ("variables", "conditions"), 0, CUT),
+    "links": ("i1", (CHAINS, DRAWS_PER_CHAIN, "variables", "parents"), 0, NEITHER),
+    "confounder_probabilities": ("<f8", ("variables", "variables"), 0, 1),
+    "link_probabilities": ("<f8", ("variables", "variables"), 0, 1),
+    "direct_shares": ("<f8", ("variables", "variables", 2), -np.inf, np.inf),
+}
+OF_HIDDEN_CAUSES = ("links", "confounder_probabilities", "link_probabilities", "direct_shares")
 
 
-class ColumnRecord(Record):
-    name: str
-    states: Annotated[list[StoredState], Field(min_length=1, max_length=MAX_STATES)]
-    parents: list[str]
-    context: bool
-    cut_points: list[float]
+class ColumnRecord(DomainRecord):
+    missing: NonNegativeInt
+    varies: bool
 
 
-class ConditionRecord(Record):
-    label: str
-    targets: list[str]
+class CountedConditionRecord(ConditionRecord):
+    rows: NonNegativeInt
+    spread: tuple[str, ...]
 
 
-class ArraysRecord(Record):
-    """Little-endian arrays, compressed with zlib and written in base 64."""
+class ReadingRecord(Record):
+    source: str
+    header: tuple[str, ...]
+    design: tuple[str, ...]
+    context: tuple[str, ...]
+    randomized: tuple[str, ...]
+    bins: list[DomainRecord]
+    notes: tuple[str, ...]
 
-    codes: str
-    row_conditions: str
-    graphs: str
-    edge_probabilities: str
-    unorientable: str
+    @classmethod
+    def of(cls, reading: Reading) -> ReadingRecord:
+        return cls.model_validate(
+            vars(reading) | {"bins": [DomainRecord.fields_of(*each) for each in reading.bins.items()]}
+        )
+
+    def restore(self) -> Reading:
+        bins = {each.name: each.domain for each in self.bins}
+        return Reading(self.source, self.header, self.design, self.context, self.randomized, bins, self.notes)
 
 
 class GraphPosteriorDocument(Document):
+    """`fits` is packed JSON: each `Part` with its mechanism's posterior."""
+
     kind: Literal["graph-posterior"] = "graph-posterior"
     algorithm: Algorithm
     prior: GraphPrior
     seed: NonNegativeInt
     diagnostics: Diagnostics | None
-    rows: PositiveInt
-    most_parents: Annotated[int, Field(ge=1, le=16)]
+    problems: tuple[str, ...]
     variables: Annotated[list[ColumnRecord], Field(min_length=1, max_length=MAX_VARIABLES)]
-    interventions: str
-    conditions: list[ConditionRecord]
-    notes: list[str]
-    arrays: ArraysRecord
+    conditions: Annotated[list[CountedConditionRecord], Field(min_length=1)]
+    reading: ReadingRecord
+    unexplained: tuple[Shift, ...]
+    network: NetworkRecord
+    most_parents: Annotated[PositiveInt, Field(le=MAX_VARIABLES)]
+    arrays: dict[str, str]
+    fits: str
+    table: DatasetRecord | None = None
 
     @classmethod
     def of(cls, posterior: GraphPosterior, rows: bool) -> GraphPosteriorDocument:
-        table, reading, draws, design = (
-            posterior.table,
-            posterior.reading,
-            posterior.draws,
-            posterior.reading.conditions,
-        )
-        variables = [
-            ColumnRecord(
-                name=name,
-                states=list(table.states[child]),
-                parents=[table.names[parent] for parent in np.flatnonzero(posterior.best_graph[:, child])],
-                context=name in reading.context,
-                cut_points=list(reading.cut_points.get(name, ())),
-            )
-            for child, name in enumerate(table.names)
-        ]
-        conditions = zip(design.labels, design.targets, strict=True)
+        census, draws, changes, fitter = posterior.census, posterior.draws, posterior.changes, posterior.fits.fitter
+        if rows and fitter is None:
+            raise InputError("this posterior was loaded from a file without its rows, so they cannot be saved")
+        arrays = vars(draws) | vars(posterior.best) | {"unorientable": posterior.unorientable}
+        arrays |= {"change_probabilities": changes.probabilities, "regimes": changes.regimes}
+        parts, fits = sorted(set(posterior.models.parts())), list[tuple[Part, MechanismRecord]]()
+        for part in parts:
+            report("Fitting the mechanisms", len(fits), len(parts))
+            fits.append((part, MechanismRecord.of(posterior.fits[part])))
         return cls(
             algorithm=draws.algorithm,
             prior=posterior.prior,
             seed=posterior.seed,
             diagnostics=draws.diagnostics,
-            rows=len(table.codes),
+            problems=posterior.table_problems,
+            variables=[
+                ColumnRecord(**DomainRecord.fields_of(name, domain), missing=missing, varies=varies)
+                for name, domain, missing, varies in census.columns
+            ],
+            conditions=[
+                CountedConditionRecord(**ConditionRecord.fields_of(label, done), rows=count, spread=spread)
+                for label, done, count, spread in census.conditions
+            ],
+            reading=ReadingRecord.of(census.reading),
+            unexplained=changes.unexplained,
+            network=NetworkRecord.of(posterior.network),
             most_parents=draws.graphs.shape[-1],
-            variables=variables,
-            interventions=design.source,
-            conditions=[ConditionRecord(label=label, targets=list(targets)) for label, targets in conditions],
-            notes=list(reading.notes),
-            arrays=ArraysRecord(
-                codes=_packed(table.codes, "i1"),
-                row_conditions=_packed(design.of_row, "<i4"),
-                graphs=_packed(draws.graphs, "<i2"),
-                edge_probabilities=_packed(draws.edge_probabilities, "<f8"),
-                unorientable=_packed(posterior.unorientable, "i1"),
-            ),
+            arrays={
+                name: packed_array(arrays[name], form[0]) for name, form in ARRAYS.items() if arrays[name] is not None
+            },
+            fits=packed(FITS.dump_json(fits)),
+            table=DatasetRecord.of(fitter.data) if rows and fitter else None,
         )
 
     def restore(self) -> GraphPosterior:
-        names, size = distinct_names("variable", [each.name for each in self.variables]), len(self.variables)
-        if self.rows * size > MAX_CELLS:
-            raise InputError(f"its table passes the limit of {MAX_CELLS:,} cells")
-        design = Conditions(
-            tuple(each.label for each in self.conditions),
-            tuple(tuple(each.targets) for each in self.conditions),
-            self._array("row_conditions", "<i4", (self.rows,), 0, len(self.conditions) - 1),
-            self.interventions,
+        distinct_names("variable", [each.name for each in self.variables])
+        census = Census(
+            tuple(ColumnCount(each.name, each.domain, each.missing, each.varies) for each in self.variables),
+            tuple(ConditionCount(each.label, each.intervention, each.rows, each.spread) for each in self.conditions),
+            self.reading.restore(),
         )
-        states = tuple(tuple(each.states) for each in self.variables)
-        codes = self._array("codes", "i1", (self.rows, size), MISSING, np.array([len(each) - 1 for each in states]))
-        table = EncodedTable(names, states, codes, design.intervened(names))
-        context = tuple(each.name for each in self.variables if each.context)
-        cut_points = {each.name: tuple(each.cut_points) for each in self.variables if each.cut_points}
-        graphs = self._array("graphs", "<i2", (CHAINS, DRAWS_PER_CHAIN, size, self.most_parents), NO_PARENT, size - 1)
-        probabilities = self._array("edge_probabilities", "<f8", (size, size), 0, 1)
-        best = self._best_graph(names)
-        for stored in (graphs, from_adjacency(best)):
-            if (np.append(table.sizes, 1.0)[distinct_families(stored)[1]].prod(axis=1) > MAX_FAMILY_CELLS).any():
-                raise InputError(f"one of its tables passes the limit of {MAX_FAMILY_CELLS:,} cells")
-        return GraphPosterior(
-            table,
-            TableReport(design, context, cut_points, tuple(self.notes)),
-            self.prior,
-            GraphDraws(self.algorithm, graphs, probabilities, self.diagnostics),
-            best,
-            self._array("unorientable", "i1", (size, size), 0, 1).astype(bool),
-            self.seed,
+        draws = GraphDraws(self.algorithm, self._array("graphs"), self._array("edge_probabilities"), self.diagnostics)
+        if "links" in self.arrays:
+            draws = replace(draws, **{name: self._array(name) for name in OF_HIDDEN_CAUSES})  # type: ignore[arg-type]
+        changes = Changes(self._array("change_probabilities"), self._array("regimes"), self.unexplained)
+        fitter = self.table and Fitter(self.table.restore(), changes.regimes, draws.flat, self.prior, self.seed)
+        stored = FITS.validate_json(unpacked(self.fits, "fits", MAX_FITS_BYTES))
+        fitted = {part: record.restore(MechanismPosterior) for part, record in stored}
+        best, network = (
+            BestGraph(self._array("causes") > 0, self._array("confounded") > 0),
+            partial(Network.of, self.network.restore()),
         )
+        unorientable, fits = self._array("unorientable") > 0, Fits(fitter or None, fitted)
+        posterior = GraphPosterior(
+            census, self.prior, draws, best, unorientable, changes, self.problems, fits, network, self.seed
+        )
+        if draws.graphs.max() >= len(self.variables) or not fitted.keys() >= set(posterior.models.parts()):
+            raise InputError("its graphs do not match its variables and mechanisms")
+        return posterior
 
-    def _best_graph(self, names: tuple[str, ...]) -> Bools:
-        best = np.array([[name in each.parents for each in self.variables] for name in names])
-        if (
-            best.sum() != sum(len(each.parents) for each in self.variables)
-            or causal_order(from_adjacency(best)) is None
-        ):
-            raise InputError("the parents of its variables do not form an acyclic graph")
-        return best
-
-    def _array(self, name: str, dtype: str, shape: tuple[int, ...], least: Any, most: Any) -> NDArray[Any]:
-        try:
-            packed, stream = base64.b64decode(getattr(self.arrays, name), validate=True), zlib.decompressobj()
-            content = stream.decompress(packed, math.prod(shape) * np.dtype(dtype).itemsize + 1)
-            array = np.frombuffer(content, dtype).reshape(shape).copy()
-        except (binascii.Error, zlib.error, ValueError) as error:
-            raise InputError(f"its array {name!r} is damaged") from error
-        if not stream.eof or not ((array >= least) & (array <= most)).all():
-            raise InputError(f"its array {name!r} is damaged")
-        return array
-
-
-def _packed(array: NDArray[Any], dtype: str) -> str:
-    return base64.b64encode(zlib.compress(array.astype(dtype, copy=False).tobytes(), 3)).decode()
+    def _array(self, name: str) -> NDArray[Any]:
+        dtype, axes, least, most = ARRAYS[name]
+        sizes = {"variables": len(self.variables), "conditions": len(self.conditions), "parents": self.most_parents}
+        shape = tuple(sizes[axis] if isinstance(axis, str) else axis for axis in axes)
+        return unpacked_array(self.arrays.get(name, ""), name, dtype, shape, least, most)

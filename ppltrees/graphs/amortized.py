@@ -1,7 +1,5 @@
 """Acyclic graphs drawn from the relational network's edge probabilities, behind `discover(method="crn")`."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import softmax
 
@@ -11,8 +9,11 @@ from ppltrees.base.storage import PathLike
 from ppltrees.crn.relational.network import RelationalNetwork
 from ppltrees.crn.scoring import edge_scores, pack_encoded
 from ppltrees.crn.weights import Model, chosen_model
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS
-from ppltrees.tables.encoded import EncodedTable
+from ppltrees.graphs.constraints import Constraints
+from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, GraphDraws
+from ppltrees.graphs.parent_sets import from_adjacency
+from ppltrees.graphs.scores.tables import MAX_FAMILY_CELLS
+from ppltrees.tables.dataset import Dataset
 
 # The network cannot be told that a direction is ruled out, and the dependence behind it still needs an edge.
 LOG_ODDS_LOST_BY_TURNING = 2.0
@@ -20,23 +21,21 @@ SURELY_LINKED = 0.9
 MOST_SWEEPS = 40
 
 
-def draw_graphs(
-    table: EncodedTable,
-    allowed: Bools,
-    required: Bools,
-    draws: int,
-    random: np.random.Generator,
-    weights: Model | PathLike | None = None,
-) -> Bools:
-    """Adjacency matrices, (draws, cause, effect), that are acyclic, lie inside `allowed` and hold `required`."""
-    network = chosen_model(weights, RelationalNetwork, "relational")
-    # A variable that can have no cause is, to the others, one that was set in every row.
-    exogenous = ~allowed.any(axis=0) & (table.sizes > 1)
-    (scores,) = edge_scores([pack_encoded(replace(table, intervened=table.intervened | exogenous))], network)
-    turned = np.logaddexp(scores, np.where(allowed, -np.inf, scores - LOG_ODDS_LOST_BY_TURNING).T)
-    return acyclic_draws(
-        np.where(allowed & ~required & ~required.T, turned, -np.inf), required, table.sizes, draws, random
+def amortized_graphs(
+    data: Dataset, constraints: Constraints, random: np.random.Generator, weights: Model | PathLike | None = None
+) -> GraphDraws:
+    """Graphs that are acyclic and keep to the constraints."""
+    network, allowed, required = (
+        chosen_model(weights, RelationalNetwork, "relational"),
+        constraints.allowed,
+        constraints.required,
     )
+    (scores,) = edge_scores([pack_encoded(data, ~allowed.any(axis=0) & (data.sizes != 1))], network)
+    turned = np.logaddexp(scores, np.where(allowed, -np.inf, scores - LOG_ODDS_LOST_BY_TURNING).T)
+    scores = np.where(allowed & ~required & ~required.T, turned, -np.inf)
+    graphs = acyclic_draws(scores, required, data.sizes, CHAINS * DRAWS_PER_CHAIN, random)
+    parents = from_adjacency(graphs)
+    return GraphDraws("crn", parents.reshape(CHAINS, DRAWS_PER_CHAIN, *parents.shape[1:]), graphs.mean(axis=0))
 
 
 def acyclic_draws(scores: Floats, required: Bools, sizes: Ints, draws: int, random: np.random.Generator) -> Bools:

@@ -1,65 +1,81 @@
 """Which edges may and must be in a graph, and which directions the experiments can tell apart."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from ppltrees.base.arguments import distinct_names
-from ppltrees.base.arrays import Bools
-from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.arrays import Bools, Floats
+from ppltrees.base.errors import InputError
 from ppltrees.base.names import NameFinder
 from ppltrees.graphs.parent_sets import causal_order, from_adjacency
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
-from ppltrees.tables.encoded import EncodedTable
+from ppltrees.graphs.prior import GraphPrior
+from ppltrees.tables.dataset import Dataset
 
 Edges = Iterable[tuple[str, str]]
 
+# Fewer rows than this say next to nothing of a direction.
 FEWEST_ORIENTING_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """Each is (cause, effect). `unorientable` marks pairs that may point either way and were set in the same rows."""
+    """Each is (cause, effect). `unorientable` marks pairs that may point either way and were set in the same rows.
+
+    `log_odds` is NaN where the user gave no probability of their own. `exogenous` variables have no cause at all.
+    """
 
     allowed: Bools
     required: Bools
     unorientable: Bools
+    log_odds: Floats
+    exogenous: Bools
 
 
 def constraints_on(
-    table: EncodedTable,
-    context: Sequence[str] = (),
+    data: Dataset,
+    exogenous: Sequence[str] = (),
     required: Edges | None = None,
     forbidden: Edges | None = None,
     tiers: Sequence[Sequence[str]] | None = None,
+    prior: GraphPrior | None = None,
 ) -> Constraints:
-    finder = NameFinder(table.names)
-    must = _edge_mask(finder, required, "required")
+    finder, size = NameFinder(data.names), len(data.names)
+    stated = np.full((size, size), np.nan)
+    for edge, probability in () if prior is None else prior.edges:
+        stated[_positions(finder, edge, "in the prior's edges")] = probability
+    must = _edge_mask(finder, required, "required") | (stated == 1)
+    uncaused = np.array([name in exogenous for name in data.names])
     bans = {
-        "it is also forbidden": _edge_mask(finder, forbidden, "forbidden"),
+        "it is also forbidden": _edge_mask(finder, forbidden, "forbidden") | (stated == 0),
         "it runs against the tiers": _against_tiers(finder, tiers),
-        "context is never an effect": np.broadcast_to([name in context for name in table.names], must.shape),
-        "a variable cannot cause itself": np.eye(len(must), dtype=bool),
+        "a context or randomized column is never an effect": np.broadcast_to(uncaused, must.shape),
+        "a variable cannot cause itself": np.eye(size, dtype=bool),
     }
     for reason, banned in bans.items():
         for cause, effect in np.argwhere(must & banned)[:1]:
-            raise InputError(f"the edge {table.names[cause]!r} -> {table.names[effect]!r} is required, but {reason}")
-    _check_required(table, must)
-    informative = np.outer(table.varying(), table.varying(unless_set=True))
-    allowed = must | (informative & ~np.any(list(bans.values()), axis=0) & ~must.T)
-    return Constraints(allowed, must, allowed & allowed.T & _set_alike(table.intervened))
+            raise InputError(f"the edge {data.names[cause]!r} -> {data.names[effect]!r} is required, but {reason}")
+    if causal_order(from_adjacency(must)) is None:
+        raise InputError("the required edges form a cycle")
+    varies = [[data.varies(variable, unless_set) for variable in range(size)] for unless_set in (False, True)]
+    allowed = must | (np.outer(varies[0], varies[1]) & ~np.any(list(bans.values()), axis=0) & ~must.T)
+    log_odds = np.where(allowed & ~must, logit(stated), np.nan)
+    even = np.isclose(log_odds, log_odds.T, equal_nan=True)
+    return Constraints(allowed, must, allowed & allowed.T & even & _set_alike(data), log_odds, uncaused)
+
+
+def _positions(finder: NameFinder, edge: Iterable[str], where: str) -> tuple[int, ...]:
+    return tuple(finder.names.index(name) for name in finder.find_all(edge, "variable", where))
 
 
 def _edge_mask(finder: NameFinder, edges: Edges | None, role: str) -> Bools:
     mask = np.zeros((len(finder.names),) * 2, dtype=bool)
-    position = {name: at for at, name in enumerate(finder.names)}
     for edge in () if edges is None else edges if isinstance(edges, Iterable) else [edges]:
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
             raise InputError(f"{role} takes a list of (cause, effect) pairs, but it holds {edge!r}")
-        cause, effect = finder.find_all(edge, "variable", f"in the {role} edges")
-        mask[position[cause], position[effect]] = True
+        mask[_positions(finder, edge, f"in the {role} edges")] = True
     return mask
 
 
@@ -74,20 +90,8 @@ def _against_tiers(finder: NameFinder, tiers: Sequence[Sequence[str]] | None) ->
     return rank[:, None] > rank
 
 
-def _check_required(table: EncodedTable, required: Bools) -> None:
-    for child, name in enumerate(table.names):
-        parents = table.sizes[required[:, child]].tolist()
-        if len(parents) > MAX_PARENTS or math.prod(parents) * table.sizes[child] > MAX_FAMILY_CELLS:
-            raise LimitError(
-                f"{name!r} is required to have {len(parents)} parents; "
-                f"the limits are {MAX_PARENTS} parents and a table of {MAX_FAMILY_CELLS:,} cells"
-            )
-    if causal_order(from_adjacency(required)) is None:
-        raise InputError("the required edges form a cycle")
-
-
-def _set_alike(intervened: Bools) -> Bools:
+def _set_alike(data: Dataset) -> Bools:
     """Pairs with too few rows in which one was set and the other was not."""
-    packed = np.packbits(intervened[intervened.any(axis=1)], axis=0).T.copy()
-    apart = np.array([np.bitwise_count(packed ^ rows).sum(axis=1) for rows in packed])
-    return apart < FEWEST_ORIENTING_ROWS
+    set_rows = data.set_by.T * data.conditions.sizes.astype(np.float64)
+    only_first = set_rows @ ~data.set_by
+    return np.asarray(only_first + only_first.T < FEWEST_ORIENTING_ROWS)

@@ -3,39 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.seeds import Seed, child_seed, generator
 from ppltrees.base.storage import PathLike
-from ppltrees.graphs.bayes import bayesian_graphs
-from ppltrees.graphs.constraints import Constraints, Edges, constraints_on
-from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, GraphDraws
-from ppltrees.graphs.equivalence import even_out
+from ppltrees.graphs.bayes import bayesian_graphs, weights_for
+from ppltrees.graphs.constraints import Edges, constraints_on
+from ppltrees.graphs.draws import GraphDraws
+from ppltrees.graphs.equivalence import evened_out
+from ppltrees.graphs.fitting.fitter import Fits, Fitter
+from ppltrees.graphs.hidden.reading import read_links
 from ppltrees.graphs.parent_sets import from_adjacency
 from ppltrees.graphs.prior import GraphPrior, as_prior
-from ppltrees.graphs.result.consensus import median_graph
+from ppltrees.graphs.result.census import Census
+from ppltrees.graphs.result.checks import drift_problems, duplicate_problems, feedback_problems
+from ppltrees.graphs.result.conditions import changes_made
+from ppltrees.graphs.result.consensus import BestGraph, median_graph, mended
+from ppltrees.graphs.result.network import best_network
 from ppltrees.graphs.result.posterior import GraphPosterior
+from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.tables.columns import Bins
-from ppltrees.tables.encoded import EncodedTable
-from ppltrees.tables.encoding import encode_table
+from ppltrees.tables.counts import with_amounts
+from ppltrees.tables.dataset import Dataset
+from ppltrees.tables.encoding import Design, Reading, Tables, encode_table
 
 METHODS = ("bayes", "crn")
 
 
 def discover(
-    table: pd.DataFrame | PathLike,
-    interventions: str | pd.DataFrame | None,
+    table: Tables,
+    interventions: Design,
     method: str = "bayes",
     variables: Sequence[str] | None = None,
     context: Sequence[str] | None = None,
-    prior: GraphPrior | Mapping[str, float] | None = None,
+    prior: GraphPrior | Mapping[str, Any] | None = None,
     seed: Seed = 0,
     *,
     conditions: Mapping[Any, Any] | None = None,
+    randomized: Sequence[str] | None = None,
+    confounders: bool = True,
     bins: Bins | Mapping[str, Bins] | None = None,
     required: Edges | None = None,
     forbidden: Edges | None = None,
@@ -43,46 +54,82 @@ def discover(
     algorithm: str = "auto",
     weights: PathLike | None = None,
 ) -> GraphPosterior:
-    """Learn what causes what, assuming no hidden confounders, no cycles and perfect interventions.
+    """Learn what causes what from any mix of columns, allowing for hidden causes and imperfect interventions.
 
-    interventions: the column that lists each row's targets, as names or 1-based column numbers; a boolean frame
-        that is True where a cell was set; or None for purely observational data.
-    conditions: if that column holds labels, what each sets, as in {"WT": None, "Mek_KO": "Mek"}.
+    table: a DataFrame or a file; or several, in a list or as {condition: table}.
+    interventions: the column that lists each row's targets, as names or 1-based column numbers; a list of 0/1 columns
+        of reagents; a boolean frame that is True where a cell was set; or None for purely observational data.
+    conditions: what each label or reagent does, as in {"WT": None, "Mek_KO": "Mek", "U0126": pt.soft("Mek")}.
     variables, context: the columns to use, and those that can be causes but never effects.
-    bins: how many equally filled states a continuous column gets, or a count or cut points for each named column.
+    randomized: the columns that the experimenter drew at random in every row.
+    confounders: False if you vouch that no common cause is hidden.
+    bins: the ranges in which continuous columns are answered: how many, or a count or cut points for each name.
     required, forbidden: (cause, effect) pairs. tiers: groups of variables; a later one never causes an earlier one.
     algorithm: "auto", "exact" or "mcmc", for method="bayes". weights: a trained network, for method="crn".
     """
     random, belief = generator(seed), as_prior(prior)
-    _check_options(method, belief, algorithm, weights)
-    encoded, reading = encode_table(table, interventions, variables, context, bins, conditions)
-    constraints = constraints_on(encoded, reading.context, required, forbidden, tiers)
+    _check_options(method, belief, algorithm, weights, confounders)
+    data, reading = encode_table(table, interventions, variables, context, bins, conditions, randomized)
+    data, amounts = with_amounts(data)
+    reading = replace(reading, bins={**reading.bins, **amounts})
+    constraints = constraints_on(data, reading.exogenous, required, forbidden, tiers, belief)
     if method == "bayes":
-        draws, best, belief = bayesian_graphs(encoded, reading, constraints, belief, algorithm, random)
+        draws, scores = bayesian_graphs(data, constraints, belief, algorithm, random)
+        draws = evened_out(draws, constraints.unorientable, scores.assume_shapes, random)
+        links = mended(median_graph(draws, constraints.required), draws.edge_probabilities, scores)
     else:
-        draws = _amortized_graphs(encoded, constraints, weights, random)
-        best = median_graph(draws, encoded.sizes, constraints.required)
-    return GraphPosterior(encoded, reading, belief, draws, best, constraints.unorientable, child_seed(random))
+        from ppltrees.graphs.amortized import amortized_graphs
+
+        draws, no_shapes = amortized_graphs(data, constraints, random, weights), np.zeros(len(data.names), dtype=bool)
+        draws = evened_out(draws, constraints.unorientable, no_shapes, random)
+        links = median_graph(draws, constraints.required)
+        scores = weights_for(from_adjacency(links), data, constraints, random)
+    return _posterior(data, reading, draws, links, scores, confounders, random)
 
 
-def _check_options(method: str, prior: GraphPrior, algorithm: str, weights: PathLike | None) -> None:
+def _posterior(
+    data: Dataset,
+    reading: Reading,
+    draws: GraphDraws,
+    links: np.ndarray,
+    scores: FamilyWeights,
+    confounders: bool,
+    random: np.random.Generator,
+) -> GraphPosterior:
+    """`draws` and `links`, the best of them, are graphs of dependence."""
+    seed, constraints = child_seed(random), scores.constraints
+    read = read_links(draws, scores, random) if confounders else draws
+    best, changes = BestGraph.of(links, draws, read), changes_made(scores, read, from_adjacency(links))
+    problems = (
+        *duplicate_problems(data, constraints.exogenous),
+        *drift_problems(scores.data, links),
+        *feedback_problems(scores.data),
+    )
+    fitter = Fitter(data, changes.regimes, draws.flat, scores.prior, seed, scores)
+    return GraphPosterior(
+        census=Census.of(data, reading),
+        prior=scores.prior,
+        draws=read,
+        best=best,
+        unorientable=constraints.unorientable,
+        changes=changes,
+        table_problems=problems,
+        fits=Fits(fitter),
+        fitted_network=partial(best_network, best, fitter, reading.bins),
+        seed=seed,
+    )
+
+
+def _check_options(
+    method: str, prior: GraphPrior, algorithm: str, weights: PathLike | None, confounders: object
+) -> None:
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
+    if not isinstance(confounders, bool | np.bool_):
+        raise InputError(f"confounders is True or False, not {confounders!r}")
     if method == "bayes" and weights is not None:
         raise InputError('weights are for method="crn"')
     if method == "crn" and algorithm != "auto":
         raise InputError('algorithm is for method="bayes"')
     if method == "crn" and prior != GraphPrior():
         raise InputError('prior is for method="bayes": the network has the prior that it was trained on')
-
-
-def _amortized_graphs(
-    table: EncodedTable, constraints: Constraints, weights: PathLike | None, random: np.random.Generator
-) -> GraphDraws:
-    from ppltrees.graphs.amortized import draw_graphs
-
-    graphs = draw_graphs(table, constraints.allowed, constraints.required, CHAINS * DRAWS_PER_CHAIN, random, weights)
-    if constraints.unorientable.any():
-        even_out(graphs, constraints.unorientable, random)
-    parents = from_adjacency(graphs)
-    return GraphDraws("crn", parents.reshape(CHAINS, DRAWS_PER_CHAIN, *parents.shape[1:]), graphs.mean(axis=0))

@@ -3,9 +3,12 @@
 import numpy as np
 
 from ppltrees.base.arrays import Bools
-from ppltrees.base.compiling import compiled
+from ppltrees.graphs.draws import GraphDraws
+from ppltrees.graphs.parent_sets import adjacency_of, from_adjacency, joined
+from ppltrees.simulation.equivalence import walk_equivalents
 
-SWEEPS = 30
+# The prior chance that the shapes of mechanisms say nothing of their directions. A lone edge then reaches 0.85 at most.
+SHAPE_MISLEADS = 0.3
 
 
 def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
@@ -32,23 +35,23 @@ def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
         arrows[tuple(np.transpose(loose))] = False
 
 
-@compiled
-def even_out(graphs: Bools, unorientable: Bools, random: np.random.Generator) -> None:
-    """Replace each of `graphs`, (draws, cause, effect), by a random equivalent one, by reversing covered edges."""
-    size = len(unorientable)
-    ends = np.empty((size * size, 2), np.int64)
-    for graph in graphs:
-        count = 0
-        for cause in range(size):
-            for effect in range(size):
-                if graph[cause, effect] and unorientable[cause, effect]:
-                    ends[count, 0], ends[count, 1] = cause, effect
-                    count += 1
-        for _ in range(SWEEPS * count):
-            edge = int(random.random() * count)
-            cause, effect, covered = ends[edge, 0], ends[edge, 1], random.random() < 0.75
-            for other in range(size):
-                covered = covered and (other == cause or graph[other, cause] == graph[other, effect])
-            if covered:
-                graph[cause, effect], graph[effect, cause] = False, True
-                ends[edge, 0], ends[edge, 1] = effect, cause
+def evened_out(draws: GraphDraws, unorientable: Bools, shaped: Bools, random: np.random.Generator) -> GraphDraws:
+    """Each draw replaced by a random one that the design cannot tell from it.
+
+    Tables say nothing of a direction. The shape of a regression does, so an edge with a `shaped` end is evened out in
+    only some of the draws: shape alone may make a direction likely, but never sure.
+    """
+    before, linked = draws.flat, draws.edge_probabilities + draws.edge_probabilities.T
+    if not (unorientable & (linked > 0)).any():
+        return draws
+    by_tables = unorientable & ~shaped & ~shaped[:, None]
+    distrusted = random.permutation(len(before)) < SHAPE_MISLEADS * len(before)
+    after, shares = [], np.zeros(linked.shape)
+    for parents, free in zip(before, distrusted, strict=True):
+        graph = np.ascontiguousarray(adjacency_of(parents))
+        shares += walk_equivalents(graph, unorientable if free else by_tables, random)
+        after.append(from_adjacency(graph)[None])
+    # A link's probability is known better than from these draws, so only the way that it points is taken from them.
+    turned = unorientable & (shares + shares.T > 0)
+    pointed = linked * shares / np.where(turned, shares + shares.T, 1)
+    return draws.with_graphs(joined(after), np.where(turned, pointed, draws.edge_probabilities))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import textwrap
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +20,8 @@ from matplotlib.textpath import text_to_path
 from ppltrees.base.arrays import Floats
 from ppltrees.base.description import printable
 from ppltrees.base.errors import LimitError
+from ppltrees.graphs.parent_sets import causal_order, from_adjacency
+from ppltrees.graphs.result import summary
 from ppltrees.plots.layout import layered
 from ppltrees.scm.network import Network
 
@@ -32,49 +36,62 @@ FONT_SIZE = 9
 NODE_HEIGHT = 0.26
 LABEL_INCHES = (0.3, 0.14)
 SURE = 0.95
-PLAIN, WAS_SET, LATENT, CLEAR, UNCLEAR, DOUBTFUL = "#f1f3f5", "#cfe3f5", "#ffffff", "#33414e", "#c2571a", "#8b96a0"
+KEY_COLUMNS, PROBLEM_WIDTH = 3, 80
+PLAIN, WAS_SET, LATENT = "#f1f3f5", "#cfe3f5", "#ffffff"
+CLEAR, UNCLEAR, HIDDEN, DOUBTFUL, PROBLEM = "#33414e", "#c2571a", "#7b3fb3", "#8b96a0", "#b3261e"
+
+
+class Style(NamedTuple):
+    label: str
+    colour: str
+    heads: str
+    dashes: str = "-"
+
+
+CAUSES = Style("causes", CLEAR, "-|>")
+UNTESTED = Style("causes, or shares a hidden cause", UNCLEAR, "-|>", ":")
+UNORIENTED = Style("linked, direction unclear", UNCLEAR, "-")
+CONFOUNDED = Style("shares a hidden cause", HIDDEN, "<|-|>", "--")
+POSSIBLE = Style("possible", DOUBTFUL, "-", "--")
 
 
 class Link(NamedTuple):
     cause: str
     effect: str
+    style: Style
     probability: float = 1.0
-    oriented: bool = True
-    kept: bool = True
 
 
 def draw_network(network: Network) -> Figure:
     latent = {name for name, variable in network.variables.items() if variable.latent}
     title = f"{len(network.names):,} variables, {len(network.edges):,} edges"
-    key = [_node_key(LATENT, "latent")] if latent else []
-    return _draw(network.names, [Link(*edge) for edge in network.edges], latent, LATENT, title, key)
+    links = [Link(*edge, UNORIENTED if edge in network.unoriented else CAUSES) for edge in network.edges]
+    key = [*_link_keys(links if network.unoriented else []), *[_node_key(LATENT, "latent")] * bool(latent)]
+    return _draw(network.names, links, latent, LATENT, title, key, network.problems)
 
 
 def draw_posterior(posterior: GraphPosterior) -> Figure:
     """The best network, with each link as heavy as it is probable, and the likelier links that it leaves out."""
-    links = [
-        Link(cause, effect, forward + backward, direction == "clear", kept)
-        for cause, effect, forward, backward, direction, kept in posterior.edges.itertuples(index=False)
-    ]
-    names = posterior.table.names
-    was_set = {names[at] for at in np.flatnonzero(posterior.table.intervened.any(axis=0))}
-    entries = [
-        (any(link.kept and link.oriented for link in links), Line2D([], [], color=CLEAR, label="causes")),
-        (
-            any(link.kept and not link.oriented for link in links),
-            Line2D([], [], color=UNCLEAR, label="direction unclear"),
-        ),
-        (any(not link.kept for link in links), Line2D([], [], color=DOUBTFUL, ls="--", label="possible")),
-        (bool(was_set), _node_key(WAS_SET, "intervened on")),
-    ]
+    links, census = [], posterior.census
+    for edge in posterior.edges.to_dict("records"):
+        ends, is_hidden = (edge["cause"], edge["effect"]), edge["confounded"] > 0.5
+        if edge["in_network"] and edge["verdict"] in (summary.CAUSE, summary.BOTH):
+            links.append(Link(*ends, CAUSES, edge["probability"]))
+        elif edge["in_network"]:
+            links.append(Link(*ends, UNTESTED if edge["direction"] == "clear" else UNORIENTED, edge["linked"]))
+        elif not is_hidden:
+            links.append(Link(*ends, POSSIBLE, edge["linked"]))
+        if is_hidden:
+            links.append(Link(*ends, CONFOUNDED, edge["confounded"]))
+    was_set = {*np.array(census.names, dtype=object)[census.set_by.any(axis=0)], *census.reading.randomized}
+    key = [*_link_keys(links), *[_node_key(WAS_SET, "intervened on")] * bool(was_set)]
     title = f"Causal graph\nA link's probability is shown where it is below {SURE}"
-    title += "\nThe chains did NOT converge" * (posterior.converged is False)
-    return _draw(names, links, was_set, WAS_SET, title, [handle for used, handle in entries if used])
+    return _draw(census.names, links, was_set, WAS_SET, title, key, posterior.problems)
 
 
 def draw_edge_matrix(posterior: GraphPosterior) -> Figure:
     """Causes down the side and effects along the bottom, both in the best network's causal order."""
-    order = list(posterior.network.causal_order)
+    order = [posterior.census.names[at] for at in causal_order(from_adjacency(posterior.best.causes)) or ()]
     probabilities, count = posterior.edge_probabilities.loc[order, order].to_numpy(), len(order)
     side, labels = min(max(3.2, min(0.45 * count, 6.0), 0.16 * count), 30.0), [_label(name) for name in order]
     size = min(FONT_SIZE, 52 * side / count)
@@ -96,7 +113,13 @@ def draw_edge_matrix(posterior: GraphPosterior) -> Figure:
 
 
 def _draw(
-    names: Sequence[str], links: list[Link], marked: Collection[str], mark: str, title: str, key: list[Line2D]
+    names: Sequence[str],
+    links: list[Link],
+    marked: Collection[str],
+    mark: str,
+    title: str,
+    key: list[Line2D],
+    problems: Sequence[str],
 ) -> Figure:
     if len(names) > MOST_NODES or len(links) > MOST_EDGES:
         raise LimitError(f"a drawing takes up to {MOST_NODES:,} variables and {MOST_EDGES:,} edges; save it as DOT")
@@ -109,14 +132,19 @@ def _draw(
     points[:, 0] -= min(points[:, 0].min(), (points[: len(names), 0] - np.divide(widths, 2)).min())
     content = np.array([(points[: len(names), 0] + np.divide(widths, 2)).max(), -points[:, 1].min()])
     content[0] = max(content[0], points[:, 0].max())
-    page = np.array([max(content[0] + 0.5, 5.6), content[1] + 1.0 + 0.2 * title.count("\n") + 0.35 * bool(key)])
+    doubts = [line for problem in problems for line in textwrap.wrap(f"PROBLEM: {printable(problem)}", PROBLEM_WIDTH)]
+    heading, footing = 0.2 * title.count("\n"), 0.15 * bool(key) + 0.2 * math.ceil(len(key) / KEY_COLUMNS)
+    page = np.array([max(content[0] + 0.5, 5.6), content[1] + 1.0 + heading + 0.15 * len(doubts) + footing])
     scale = min(1.0, MOST_INCHES / page.max())
     figure = Figure(figsize=tuple(np.maximum(page * scale, (5.6, 1.0))))
-    axes, left, bottom = figure.add_axes((0, 0, 1, 1)), (content[0] - page[0]) / 2, -content[1] - 0.35 * (1 + bool(key))
+    axes, left, bottom = figure.add_axes((0, 0, 1, 1)), (content[0] - page[0]) / 2, -content[1] - 0.35 - footing
     axes.set(xlim=(left, left + page[0]), ylim=(bottom, bottom + page[1]))
     axes.set_axis_off()
+    causal = {link[:2] for link in links if link.style != CONFOUNDED}
     for link, route in zip(links, layout.routes, strict=True):
         path = points[route]
+        if link.style == CONFOUNDED and link[:2] in causal:  # It runs beside the causal edge.
+            path[:, 0] += 0.12
         # Edges spread along the side of a node, so that their heads stay apart.
         for end, neighbour, side in ((0, 1, -1), (-1, -2, 1)):
             lean = np.tanh((points[route[neighbour], 0] - path[end, 0]) / 1.5) * 0.45 * widths[route[end]]
@@ -126,8 +154,10 @@ def _draw(
         box = {"boxstyle": "round,pad=0.4", "fc": mark if name in marked else PLAIN, "ec": CLEAR, "lw": 0.7 * scale}
         axes.text(x, y, label, ha="center", va="center", size=FONT_SIZE * scale, bbox=box, parse_math=False)
     axes.text(content[0] / 2, bottom + page[1] - 0.12, title, ha="center", va="top", size=10)
+    top = bottom + page[1] - 0.34 - heading
+    axes.text(content[0] / 2, top, "\n".join(doubts), ha="center", va="top", size=8, color=PROBLEM, parse_math=False)
     if key:
-        figure.legend(handles=key, loc="lower center", ncols=len(key), frameon=False, fontsize=8)
+        figure.legend(handles=key, loc="lower center", ncols=KEY_COLUMNS, frameon=False, fontsize=8)
     return figure
 
 
@@ -136,14 +166,14 @@ def _draw_link(axes: Axes, link: Link, path: Floats, scale: float) -> None:
     for start, stop in pairwise(path):
         rise = np.array([0, 0.4 * (stop[1] - start[1])])
         vertices += [start + rise, stop - rise, stop]
-    colour = DOUBTFUL if not link.kept else CLEAR if link.oriented else UNCLEAR
+    colour = link.style.colour
     arrow = FancyArrowPatch(
         path=Path(vertices, [Path.MOVETO] + [Path.CURVE4] * (len(vertices) - 1)),
-        arrowstyle="-|>" if link.oriented else "-",
+        arrowstyle=link.style.heads,
         mutation_scale=9 * scale,
         color=colour,
         linewidth=(0.3 + link.probability**2) * scale,
-        linestyle="-" if link.kept else "--",
+        linestyle=link.style.dashes,
     )
     axes.add_artist(arrow)
     if link.probability < SURE:
@@ -165,6 +195,12 @@ def _acyclic(edges: list[tuple[int, int]], nodes: int) -> list[tuple[int, int]]:
         reaches[reaches[:, upper]] |= reaches[lower]
         turned.append((upper, lower))
     return turned
+
+
+def _link_keys(links: list[Link]) -> list[Line2D]:
+    used = {link.style for link in links}
+    styles = (style for style in (CAUSES, UNTESTED, UNORIENTED, CONFOUNDED, POSSIBLE) if style in used)
+    return [Line2D([], [], color=style.colour, ls=style.dashes, label=style.label) for style in styles]
 
 
 def _node_key(colour: str, label: str) -> Line2D:

@@ -5,9 +5,8 @@ import numpy as np
 from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.scm.network import Network
 from ppltrees.scm.program import NOT_FORCED, sample_network
+from ppltrees.simulation.equivalence import walk_equivalents
 from ppltrees.simulation.varied_networks import log_uniform
-
-EQUIVALENCE_SWEEPS = 24
 
 
 def adjacency(network: Network) -> Bools:
@@ -51,20 +50,5 @@ def equivalent_edges(edges: Bools, intervened: Bools, random: np.random.Generato
 
     Those graphs are linked by reversals of an edge whose ends have the same other parents and are set in the same rows.
     """
-    regimes = [column.tobytes() for column in np.packbits(intervened, axis=0).T]
-    parents = [set(np.flatnonzero(column).tolist()) for column in edges.T]
-    free = [(cause, effect) for cause, effect in np.argwhere(edges).tolist() if regimes[cause] == regimes[effect]]
-    shares = edges.astype(float)
-    for order in random.integers(2 * len(free) or 1, size=(EQUIVALENCE_SWEEPS, 4 * len(free))).tolist():
-        # Half of the picks do nothing, so that a lone edge does not flip in step with the sweeps.
-        for pick in order:
-            if pick < len(free):
-                cause, effect = free[pick] if free[pick][0] in parents[free[pick][1]] else free[pick][::-1]
-                if parents[effect] == parents[cause] | {cause}:
-                    parents[effect].remove(cause)
-                    parents[cause].add(effect)
-        for cause, effect in free:
-            if effect in parents[cause]:
-                shares[cause, effect] -= 1 / EQUIVALENCE_SWEEPS
-                shares[effect, cause] += 1 / EQUIVALENCE_SWEEPS
-    return shares
+    regimes = np.unique(np.packbits(intervened, axis=0).T, axis=0, return_inverse=True)[1].ravel()
+    return walk_equivalents(edges.copy(), regimes[:, None] == regimes, random)

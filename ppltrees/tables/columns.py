@@ -1,4 +1,4 @@
-"""One column as states: which columns are discrete, and how the others are cut into bins."""
+"""One column's domain: which columns are states and which are numbers, and how numbers are cut into bins."""
 
 from __future__ import annotations
 
@@ -15,47 +15,48 @@ import pandas as pd
 from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.errors import InputError, LimitError, listed
-from ppltrees.scm.domain import State
+from ppltrees.scm.domain import MISSING, NUMBERS, Codes, Domain, State
 from ppltrees.tables.cells import as_numbers
-from ppltrees.tables.encoded import MAX_STATES, MISSING
 
 Bins = int | Sequence[float]
 
+MAX_STATES = 100
+# A numeric column with more different values than these is continuous. Few categories are labelled by fractions.
 MOST_WHOLE_LEVELS = 32
 MOST_FRACTIONAL_LEVELS = 12
 FEWEST_IDENTIFIERS = 10
 
+_LEAVE_OUT = "leave it out with variables (--variables or --exclude)"
 _LOOKS_MISSING = frozenset({"-", "--", "–", "—", ".", "null", "missing", "na", "n.a.", "n.d.", "nd"})
 _GENOTYPE = re.compile(r"((.)\2)+|.")
 
 
 class Column(NamedTuple):
-    states: tuple[State, ...]
-    codes: Ints
-    cuts: tuple[float, ...] = ()
+    domain: Domain
+    codes: Codes
     note: str = ""
 
 
-def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_bin: bool) -> Column:
-    """`bins` is used if the column is continuous, or if the user named it: `always_bin`."""
+def read_column(name: str, column: pd.Series[Any], continuous: bool = False) -> Column:
+    """A column's domain and codes. With `continuous` it is continuous, however few values it has."""
     declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not declared and column.dtype.kind in "iuf" and column[: 10 * MAX_STATES].nunique() > MAX_STATES:
+        return _numbers(name, column.to_numpy(np.float64, na_value=np.nan), continuous)
     try:
         codes, distinct = (column.cat.codes.to_numpy(), column.cat.categories) if declared else pd.factorize(column)
     except TypeError as error:
         raise InputError(f"column {name!r} holds lists or other values that cannot be states") from error
     values = [_plain(value) for value in distinct.tolist()]
     if not declared:
-        _check_finite(name, values, codes)
-        _check_stray_text(name, values, codes, any_amount=always_bin or len(values) > MOST_FRACTIONAL_LEVELS)
+        _check_stray_text(name, values, codes, any_amount=continuous or len(values) > MOST_FRACTIONAL_LEVELS)
     numbers = [value for value in values if isinstance(value, Real) and not isinstance(value, bool)]
     numeric = len(numbers) == sum(value is not None for value in values) > 0
     present = int((codes >= 0).sum())
-    if numeric and bins is not None and (always_bin or (not declared and _continuous(numbers, present))):
-        if always_bin or not _numbers_the_rows(numbers, present):
-            return _binned(name, np.array([*values, None], dtype=np.float64)[codes], bins)
-    elif always_bin:
+    if numeric and (continuous or (not declared and _looks_continuous(numbers, present))):
+        return _numbers(name, np.array([*values, None], dtype=np.float64)[codes], continuous)
+    if continuous:
         raise InputError(f"column {name!r} has no numbers to cut into bins")
-    _check_discrete(name, values, codes, numbers if numeric and not declared else [], present)
+    _check_states(name, values, codes, present)
     merged, note = (values, "") if declared else _one_spelling(name, values, codes)
     kept = list(dict.fromkeys(value for value in merged if value is not None))
     if not declared:
@@ -65,7 +66,32 @@ def encode_column(name: str, column: pd.Series[Any], bins: Bins | None, always_b
     positions = np.array([*(MISSING if value is None else kept.index(value) for value in merged), MISSING], np.int8)
     if numeric and not declared and all(float(state).is_integer() for state in kept):
         kept = [int(state) for state in kept]  # pandas turns whole numbers into floats beside a blank.
-    return Column(tuple(kept), positions[codes], note=note)
+    return Column(Domain(tuple(kept), bool(declared and column.cat.ordered)), positions[codes], note)
+
+
+def bins_of(name: str, numbers: Floats, bins: Bins) -> Domain:
+    """`bins` is how many equally filled ranges to make, or their cut points."""
+    if np.ndim(bins) == 0:
+        count = whole_number("bins", bins, 2)
+        cuts = _quantile_cuts(numbers[~np.isnan(numbers)], count) if count <= MAX_STATES else range(count)
+    else:
+        cuts = _checked_cuts(name, bins)
+    if len(cuts) >= MAX_STATES:
+        raise LimitError(f"the bins of {name!r} pass the limit of {MAX_STATES} states")
+    return Domain.binned(cuts)
+
+
+def binned(numbers: Floats, bins: Domain) -> Codes:
+    return np.where(np.isnan(numbers), MISSING, np.searchsorted(bins.cuts, numbers)).astype(np.int8)
+
+
+def _numbers(name: str, numbers: Floats, named: bool) -> Column:
+    if np.isinf(numbers).any():
+        raise InputError(f"row {np.isinf(numbers).argmax() + 1:,} of column {name!r} is infinite")
+    present = numbers[~np.isnan(numbers)]
+    if not named and _numbers_the_rows(present):
+        raise _identifier(name, len(present), len(present))
+    return Column(NUMBERS, numbers)
 
 
 def _plain(value: object) -> State | None:
@@ -73,25 +99,15 @@ def _plain(value: object) -> State | None:
     return value if isinstance(value, int | float) else str(value).strip() or None
 
 
-def _first_row(codes: Ints, position: int) -> int:
-    return int((codes == position).argmax()) + 1
-
-
-def _check_finite(name: str, values: list[State | None], codes: Ints) -> None:
-    for position, value in enumerate(values):
-        if value in (np.inf, -np.inf):
-            raise InputError(f"row {_first_row(codes, position):,} of column {name!r} is infinite")
-
-
-def _continuous(numbers: Sequence[Any], present: int) -> bool:
+def _looks_continuous(numbers: Sequence[Any], present: int) -> bool:
     whole = all(float(number).is_integer() for number in numbers)
     scattered = len(numbers) >= (FEWEST_IDENTIFIERS if whole else 6) and 2 * len(numbers) > present
     return scattered or len(numbers) > (MOST_WHOLE_LEVELS if whole else MOST_FRACTIONAL_LEVELS)
 
 
-def _numbers_the_rows(numbers: Sequence[Any], present: int) -> bool:
-    whole = all(float(number).is_integer() for number in numbers)
-    return whole and len(numbers) == present >= FEWEST_IDENTIFIERS and max(numbers) - min(numbers) < 2 * present
+def _numbers_the_rows(numbers: Floats) -> bool:
+    packed = len(numbers) >= FEWEST_IDENTIFIERS and np.ptp(numbers) < 2 * len(numbers)
+    return bool(packed and (numbers % 1 == 0).all() and len(np.unique(numbers)) == len(numbers))
 
 
 def _check_stray_text(name: str, values: list[State | None], codes: Ints, any_amount: bool) -> None:
@@ -108,23 +124,24 @@ def _check_stray_text(name: str, values: list[State | None], codes: Ints, any_am
             )
 
 
-def _check_discrete(name: str, values: list[State | None], codes: Ints, numbers: Sequence[Any], present: int) -> None:
-    leave_out = "leave it out with variables (--variables or --exclude)"
-    if numbers and _continuous(numbers, present) and not _numbers_the_rows(numbers, present):
-        raise InputError(
-            f"column {name!r} looks continuous, with {len(numbers):,} different values in {present:,} rows; "
-            f"cut it into states with bins (--bins 3), or {leave_out}"
-        )
-    used = np.count_nonzero(np.bincount(codes[codes >= 0]))
+def _check_states(name: str, values: list[State | None], codes: Ints, present: int) -> None:
+    for position, value in enumerate(values):
+        if value in (np.inf, -np.inf):
+            raise InputError(f"row {(codes == position).argmax() + 1:,} of column {name!r} is infinite")
+    used = int(np.count_nonzero(np.bincount(codes[codes >= 0])))
     if used >= FEWEST_IDENTIFIERS and 2 * used > present:
-        raise InputError(
-            f"column {name!r} looks like an identifier, with {used:,} different values in {present:,} rows; {leave_out}"
-        )
+        raise _identifier(name, used, present)
     if len(values) > MAX_STATES:
         raise LimitError(
             f"column {name!r} has {len(values):,} states and the limit is {MAX_STATES}; "
-            f"if it is an identifier, {leave_out}"
+            f"if it is an identifier, {_LEAVE_OUT}"
         )
+
+
+def _identifier(name: str, values: int, rows: int) -> InputError:
+    return InputError(
+        f"column {name!r} looks like an identifier, with {values:,} different values in {rows:,} rows; {_LEAVE_OUT}"
+    )
 
 
 def _one_spelling(name: str, values: list[State | None], codes: Ints) -> tuple[list[State | None], str]:
@@ -141,21 +158,6 @@ def _one_spelling(name: str, values: list[State | None], codes: Ints) -> tuple[l
             )
     changed = [value for value, state in zip(values, merged, strict=True) if value != state]
     return merged, f"In {name!r}, read as other spellings of a commoner state: {listed(changed)}." if changed else ""
-
-
-def _binned(name: str, numbers: Floats, bins: Bins) -> Column:
-    present = numbers[~np.isnan(numbers)]
-    if np.ndim(bins) == 0:
-        count = whole_number("bins", bins, 2)
-        cuts = _quantile_cuts(present, count) if count <= MAX_STATES else range(count)
-    else:
-        cuts = _checked_cuts(name, bins)
-    if len(cuts) >= MAX_STATES:
-        raise LimitError(f"the bins of {name!r} pass the limit of {MAX_STATES} states")
-    shown = [f"{cut:.15g}" for cut in cuts]
-    labels = [f"up to {shown[0]}", *(f"{low} to {high}" for low, high in pairwise(shown)), f"above {shown[-1]}"]
-    codes = np.where(np.isnan(numbers), MISSING, np.searchsorted(cuts, numbers)).astype(np.int8)
-    return Column(tuple(labels), codes, tuple(cuts))
 
 
 def _quantile_cuts(present: Floats, count: int) -> Sequence[float]:

@@ -35,11 +35,11 @@ class Conditions:
 
     def setting(self, names: Sequence[str]) -> Bools:
         """(conditions, names): which variables each cuts off from their causes."""
-        return _marked([each.hard for each in self.interventions], names)
+        return marked([each.hard for each in self.interventions], names)
 
     def changing(self, names: Sequence[str]) -> Bools:
         """(conditions, names): the declared soft targets."""
-        return _marked([each.soft for each in self.interventions], names)
+        return marked([each.soft for each in self.interventions], names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,10 @@ class Dataset:
     def sizes(self) -> Ints:
         """Each variable's number of states, which is 0 if it is continuous."""
         return np.array([domain.size for domain in self.domains], dtype=np.int64)
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        return bool(self.sizes.all())
 
     @cached_property
     def set_by(self) -> Bools:
@@ -88,7 +92,7 @@ class Dataset:
         return Dataset(self.names, self.domains, tuple(column[rows] for column in self.columns), conditions)
 
 
-def _marked(targets: Sequence[Sequence[str]], names: Sequence[str]) -> Bools:
+def marked(targets: Sequence[Sequence[str]], names: Sequence[str]) -> Bools:
     position = {name: at for at, name in enumerate(names)}
     marked = np.zeros((len(targets), len(names)), dtype=bool)
     for condition, own in enumerate(targets):

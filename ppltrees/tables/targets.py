@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,31 +15,16 @@ import pandas as pd
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.names import NameFinder
-from ppltrees.scm.trees.settings import on_off
+from ppltrees.scm.domain import ON_OFF
+from ppltrees.scm.interventions import Intervention
+from ppltrees.tables.dataset import Conditions
 
 NO_TARGET = frozenset({"", "0", "-", "none", "obs", "observed", "observational"})
 UNPERTURBED = "(none)"
 
 
-class Conditions(NamedTuple):
-    """The distinct conditions, each with a label and its targets, and the position of each row's."""
-
-    labels: tuple[str, ...]
-    targets: tuple[tuple[str, ...], ...]
-    of_row: Ints
-    source: str
-
-    def intervened(self, names: Sequence[str]) -> Bools:
-        """(rows, names): which cells were set."""
-        position = {name: at for at, name in enumerate(names)}
-        was_set = np.zeros((len(self.targets), len(names)), dtype=bool)
-        for condition, targets in enumerate(self.targets):
-            was_set[condition, [position[name] for name in targets if name in position]] = True
-        return was_set[self.of_row]
-
-
 def no_conditions(rows: int) -> Conditions:
-    return Conditions((UNPERTURBED,), ((),), np.zeros(rows, np.int32), "none: every row is observational")
+    return Conditions.throughout(rows, UNPERTURBED, Intervention())
 
 
 def conditions_from_flags(flags: pd.DataFrame, table: pd.DataFrame) -> Conditions:
@@ -51,14 +39,35 @@ def conditions_from_flags(flags: pd.DataFrame, table: pd.DataFrame) -> Condition
     names = np.array(NameFinder(table.columns).find_all(flags.columns, where="in the interventions frame"), object)
     if not len(names):
         return no_conditions(len(table))
-    packed = np.packbits(np.stack([on_off(column) for _, column in flags.items()], axis=1), axis=1)
+    chosen, of_row = _combinations(flags)
+    return _by_targets([tuple(names[row]) for row in chosen], of_row)
+
+
+def conditions_from_reagents(reagents: pd.DataFrame, meanings: Mapping[str, Any], finder: NameFinder) -> Conditions:
+    """From a 0/1 column for each reagent. `meanings` says what each does, and a row's reagents act together."""
+    chosen, of_row = _combinations(reagents)
+    acts = {name: _meaning(meanings[name], finder, f"of reagent {name!r}") for name in reagents.columns}
+    used = [[name for name, present in zip(acts, row, strict=True) if present] for row in chosen]
+    # A reagent with no target is named only where it tells two conditions apart.
+    short = ["+".join(name for name in each if acts[name]) or UNPERTURBED for each in used]
+    shared = {label for label, count in Counter(short).items() if count > 1}
+    labels = ("+".join(each) or label if label in shared else label for label, each in zip(short, used, strict=True))
+    interventions = (reduce(or_, (acts[name] for name in each), Intervention()) for each in used)
+    return Conditions(tuple(labels), tuple(interventions), of_row)
+
+
+def _combinations(flags: pd.DataFrame) -> tuple[Bools, Ints]:
+    """The distinct rows of on/off columns, and the position among them of each row."""
+    packed = np.packbits(np.stack([ON_OFF.encode(column) for _, column in flags.items()], axis=1), axis=1)
     distinct, of_row = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)
-    chosen = np.unpackbits(distinct.view(np.uint8).reshape(len(distinct), -1), axis=1, count=len(names)).astype(bool)
-    return _by_targets([tuple(names[row]) for row in chosen], of_row, "a boolean frame")
+    chosen = np.unpackbits(distinct.view(np.uint8).reshape(len(distinct), -1), axis=1, count=flags.shape[1])
+    return chosen.astype(bool), of_row.astype(np.int32)
 
 
-def conditions_from_column(table: pd.DataFrame, column: str, labels: Mapping[Any, Any] | None) -> Conditions:
-    """From a column of target names, of 1-based column numbers, or of `labels` that stand for targets."""
+def conditions_from_column(
+    table: pd.DataFrame, column: str, labels: Mapping[Any, Any] | None
+) -> tuple[Conditions, str]:
+    """From a column of target "names", 1-based "column numbers", or "labels" that stand for targets, and which."""
     cells = table[column]
     if cells.dtype == object:
         cells = cells.map(_hashable)
@@ -67,7 +76,7 @@ def conditions_from_column(table: pd.DataFrame, column: str, labels: Mapping[Any
     places = [f"in row {row + 1:,} of column {column!r}" for row in first_rows]
     finder = NameFinder(name for name in table.columns if name != column)
     if labels is not None:
-        return _labelled([_text(cell) for cell in distinct], of_row, places, labels, finder, column)
+        return _labelled([_text(cell) for cell in distinct], of_row, places, labels, finder), "labels"
     words = [_words(cell, finder) for cell in distinct]
     named = [word for row in words for word in row]
     numbered = bool(named) and all(word.isdecimal() for word in named) and not all(map(finder.get, named))
@@ -75,8 +84,7 @@ def conditions_from_column(table: pd.DataFrame, column: str, labels: Mapping[Any
         targets = [_numbered(row, table.columns, column, place) for row, place in zip(words, places, strict=True)]
     else:
         targets = [_named(*each, finder) for each in zip(words, map(_text, distinct), places, strict=True)]
-    source = f"{'column numbers' if numbered else 'names'} in column {column!r}"
-    return _by_targets(targets, of_row, source)
+    return _by_targets(targets, of_row), "column numbers" if numbered else "names"
 
 
 def _hashable(cell: object) -> object:
@@ -119,31 +127,33 @@ def _numbered(words: list[str], columns: pd.Index[Any], own: str, place: str) ->
 
 
 def _labelled(
-    cells: list[str], of_row: Ints, places: list[str], labels: Mapping[Any, Any], finder: NameFinder, column: str
+    cells: list[str], of_row: Ints, places: list[str], labels: Mapping[Any, Any], finder: NameFinder
 ) -> Conditions:
-    if not isinstance(labels, Mapping):
-        raise InputError(f"conditions maps each label to its targets, but got {labels!r}")
-    meanings = {
-        _text(label): tuple(
-            finder.find(word, "target", f"of condition {label!r}")
-            for word in _words(targets, finder)
-            if finder.get(word) or word.casefold() not in NO_TARGET
-        )
-        for label, targets in labels.items()
-    }
+    meanings = {_text(label): _meaning(each, finder, f"of condition {label!r}") for label, each in labels.items()}
     known, found = NameFinder(meanings), []
     for cell, place in zip(cells, places, strict=True):
         if (label := known.get(cell)) is None:
             raise unknown_name("condition", cell, meanings, place)
         found.append(label)
     positions, used = pd.factorize(np.array(found, dtype=object))
-    targets = tuple(meanings[label] for label in used)
-    return Conditions(tuple(used), targets, positions[of_row].astype(np.int32), f"labels in column {column!r}")
+    return Conditions(tuple(used), tuple(meanings[label] for label in used), positions[of_row].astype(np.int32))
 
 
-def _by_targets(targets: list[tuple[str, ...]], of_row: Ints, source: str) -> Conditions:
+def _meaning(declared: object, finder: NameFinder, where: str) -> Intervention:
+    """What a user says that a condition does: nothing, targets that it sets, `soft(...)`, or a list of these."""
+    if isinstance(declared, Intervention):
+        changes = {finder.find(name, "target", where): change for name, change in declared.changes.items()}
+        return Intervention(changes, declared.unknown_targets)
+    if isinstance(declared, list | tuple):
+        return reduce(or_, (_meaning(each, finder, where) for each in declared), Intervention())
+    words = [word for word in _words(declared, finder) if finder.get(word) or word.casefold() not in NO_TARGET]
+    return Intervention.setting(*finder.find_all(words, "target", where))
+
+
+def _by_targets(targets: list[tuple[str, ...]], of_row: Ints) -> Conditions:
     """Spellings with the same targets are one condition."""
     tidy = [tuple(sorted(set(each))) for each in targets]
     position = {each: at for at, each in enumerate(sorted(set(tidy)))}
     labels = tuple("+".join(each) or UNPERTURBED for each in position)
-    return Conditions(labels, tuple(position), np.array([position[each] for each in tidy], np.int32)[of_row], source)
+    interventions = tuple(Intervention.setting(*each) for each in position)
+    return Conditions(labels, interventions, np.array([position[each] for each in tidy], np.int32)[of_row])

@@ -58,7 +58,7 @@ def test_knowledge_options(cli, sheet):
         (["--interventions", "lime"], "did you mean 'line'"),
         (["--interventions", "line"], "--condition"),
         (LABELS, "'well' looks like an identifier"),
-        ([*LABELS, "--exclude", "well"], "'Erk' looks continuous"),
+        ([*LABELS, "--exclude", "well", "--randomized", "Ref"], "did you mean 'Raf'"),
         (["--observational", "--require", "Raf"], "CAUSE,EFFECT"),
         (["--observational", "--prior", "strength=much"], "takes numbers"),
     ],

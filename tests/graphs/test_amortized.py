@@ -3,7 +3,7 @@ import pytest
 
 import ppltrees as pt
 from ppltrees.graphs.amortized import acyclic_draws
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS
+from ppltrees.graphs.scores.tables import MAX_FAMILY_CELLS
 
 
 def draws(scores, required=None, states=2):
@@ -47,7 +47,9 @@ def test_an_observed_chain_is_never_drawn_as_a_collider_and_a_collider_always_is
 
 def test_discover_does_not_depend_on_the_order_of_columns():
     rows = pt.random_network(7, seed=3, sharpness=0.6).experiment(400)
-    forward, backward = (pt.discover(each, "target", "crn").edge_probabilities for each in (rows, rows.iloc[:, ::-1]))
+    forward, backward = (
+        pt.discover(each, "target", "crn", confounders=False).edge_probabilities for each in (rows, rows.iloc[:, ::-1])
+    )
     assert (forward - backward).abs().max(axis=None) < 0.005
 
 

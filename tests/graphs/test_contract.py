@@ -86,7 +86,7 @@ def test_a_set_cell_is_left_out_of_its_own_table_only(discover):
 
 
 def test_a_copy_is_linked_both_ways_and_a_constant_is_reported(discover):
-    found = discover(pd.DataFrame({"A": [0, 1] * 50, "B": [0, 1] * 50, "C": 0}), None)
+    found = discover(pd.DataFrame({"A": [0, 1] * 50, "B": [0, 1] * 50, "C": 0}), None, confounders=False)
     np.testing.assert_allclose(found.edge_probabilities, [[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]], atol=0.07)
     assert found.network.names == ("A", "B", "C")
     assert found.constant == ["C"]
@@ -97,12 +97,14 @@ def test_a_copy_is_linked_both_ways_and_a_constant_is_reported(discover):
 
 def test_an_observed_chain_is_not_oriented(discover, method):
     chain = pt.Network([pt.binary("A", table=0.2), pt.binary("B", "A", [0.05, 0.7]), pt.binary("C", "B", [0.3, 0.95])])
-    found = discover(chain.sample(3000), None)
+    found = discover(chain.sample(3000), None, confounders=False)
     assert found.edges[["probability", "reversed"]].min(axis=None) > 0.25
     if method == "bayes":  # Each of the three equivalent graphs has a third.
         np.testing.assert_allclose(np.diag(found.edge_probabilities, 1), [1 / 3, 2 / 3], atol=0.02)
     assert found.network.d_separated("A", "C", given=["B"])
-    assert "cannot orient 2" in repr(found)
+    assert found.edges["verdict"].tolist() == ["linked"] * 2
+    assert found.network.unoriented == set(found.network.edges)
+    assert "Setting 'B' would test 2 of the 2 open links" in repr(found)
 
 
 def test_blanks_are_counted_and_never_states(discover, tmp_path):
@@ -157,6 +159,7 @@ def test_contradictions_are_refused(discover, rows, options, message):
     ],
     ids=["one row", "one variable", "always set", "state seen only when set", "wide"],
 )
+@pytest.mark.filterwarnings("ignore:This answer is not to be trusted. No row varied")
 def test_odd_tables_give_usable_answers(discover, frame):
     found = discover(frame, "target")
     first, last = found.network.names[0], found.network.variable(found.network.names[-1])

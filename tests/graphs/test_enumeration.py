@@ -1,7 +1,8 @@
-"""The score, the exact posterior and the sampler, each against a slow and plain computation."""
+"""The exact posterior and the sampler, each against a sum over every graph."""
 
 import itertools
 import math
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -10,12 +11,14 @@ import pytest
 from scipy.special import logsumexp
 
 import ppltrees as pt
+from ppltrees.graphs.bayes import bayesian_graphs
 from ppltrees.graphs.constraints import constraints_on
-from ppltrees.graphs.equivalence import even_out, reversible_edges
-from ppltrees.graphs.parent_sets import edge_shares
-from ppltrees.graphs.scores.tables import counted_rows, scoring_model
-from ppltrees.graphs.search.exact import all_family_weights
-from ppltrees.simulation.varied_networks import varied_network
+from ppltrees.graphs.draws import GraphDraws
+from ppltrees.graphs.equivalence import evened_out, reversible_edges
+from ppltrees.graphs.parent_sets import edge_shares, from_adjacency
+from ppltrees.graphs.scores.base import Family
+from ppltrees.graphs.scores.regression import RegressionScore
+from ppltrees.graphs.scores.tables import TableScore
 from ppltrees.tables.encoding import encode_table
 
 
@@ -29,61 +32,26 @@ def acyclic_graphs(size):
             yield graph
 
 
-def urn_score(outcomes, settings, prior):
-    """Predict each outcome from the earlier ones with its setting, as a Pólya urn does."""
-    urns, total = {}, 0.0
-    for outcome, setting in zip(outcomes, settings, strict=True):
-        urn = urns.setdefault(setting, prior.copy())
-        total += math.log(urn[outcome] / urn.sum())
-        urn[outcome] += 1
-    return total
-
-
-def sequential_score(table, codes, child, parents, strength, equivalent):
-    natural, states = codes[~table.intervened[:, child]], table.sizes[child]
-
-    def offered(settings):
-        return [0.25, 1, 3, *(each for each in (10, 40, 160) if each * settings <= len(natural) / 4)]
-
-    def cells(variables):
-        shape = (1, *table.sizes[variables])
-        return np.ravel_multi_index([np.zeros(len(natural), int), *natural.T[variables]], shape), math.prod(shape)
-
-    def joint(variables):
-        outcomes, count = cells(variables)
-        strengths = [strength] if strength else [each / 4 for each in offered(1)]
-        return logsumexp([urn_score(outcomes, 0 * outcomes, np.full(count, each / count)) for each in strengths])
-
-    if strength or equivalent:
-        return joint([*parents, child]) - joint(parents)
-    centre = (np.bincount(natural[:, child], minlength=states) + 1) / (len(natural) + states)
-    settings, count = cells(parents)
-    totals = [urn_score(natural[:, child], settings, each * centre) for each in offered(count)]
-    return logsumexp(totals) - math.log(len(totals))
-
-
-def enumerated(table, constraints, prior, completions=None):
+def enumerated(completions, constraints, prior, kind=TableScore):
     """Edge probabilities from every graph and every completion of the missing cells."""
-    size, scores = len(table.names), {}
-    equivalent = constraints.unorientable.any(axis=0)
+    size, scores = len(completions[0].names), {}
     graphs = [g for g in acyclic_graphs(size) if (g <= constraints.allowed).all() and (g >= constraints.required).all()]
-    logs = np.zeros((len(graphs), len(completions or [0])))
-    for (at, graph), (which, codes) in itertools.product(enumerate(graphs), enumerate(completions or [table.codes])):
+    logs, kinds = np.zeros((len(graphs), len(completions))), [kind(data, prior) for data in completions]
+    for (at, graph), (which, data) in itertools.product(enumerate(graphs), enumerate(completions)):
         for child in range(size):
-            parents = np.flatnonzero(graph[:, child]).tolist()
-            if (key := (which, child, *parents)) not in scores:
-                free = math.prod(table.sizes[parents]) * (table.sizes[child] - 1)
-                scores[key] = (
-                    sequential_score(table, codes, child, parents, prior.strength, equivalent[child])
-                    + sum(
-                        math.log(min(1.2 * (k + 1) ** 0.5 / (size - 1), 0.5) / prior.sparsity)
-                        for k in range(len(parents))
-                    )
-                    - (prior.table_penalty or 0) * free
-                )
-            logs[at, which] += scores[key]
+            family = Family(child, tuple(np.flatnonzero(graph[:, child]).tolist()))
+            if (which, family) not in scores:
+                odds = [
+                    min(1.2 * (k + 1) ** 0.5 / (size - 1), 0.5) / prior.sparsity for k in range(len(family.parents))
+                ]
+                scores[which, family] = kinds[which].evidence(family, data.natural(child)) + math.log(math.prod(odds))
+            logs[at, which] += scores[which, family]
     weights = np.exp(logsumexp(logs, axis=1) - logsumexp(logs))
     return np.tensordot(weights, np.array(graphs), axes=1)
+
+
+def drawn(data, constraints, prior, algorithm):
+    return bayesian_graphs(data, constraints, prior, algorithm, np.random.default_rng(0))[0]
 
 
 def small_rows(seed, rows, share=0.5, size=4):
@@ -107,22 +75,31 @@ def small_rows(seed, rows, share=0.5, size=4):
     ],
 )
 def test_exact_and_sampled_posteriors_match_enumeration(rows, share, prior, knowledge):
-    frame = small_rows(rows, rows, share)
-    table, _ = encode_table(frame, "target")
-    expected = enumerated(table, constraints_on(table, **knowledge), pt.GraphPrior(**prior))
-    exact = pt.discover(frame, "target", prior=prior, algorithm="exact", **knowledge)
+    data, prior = encode_table(small_rows(rows, rows, share), "target")[0], pt.GraphPrior(**prior)
+    constraints = constraints_on(data, **knowledge)
+    expected, exact = enumerated([data], constraints, prior), drawn(data, constraints, prior, "exact")
     np.testing.assert_allclose(exact.edge_probabilities, expected, atol=1e-7)
     # Four standard errors of 1,000 independent draws, and of the sampler's 4,000 effective ones.
-    np.testing.assert_allclose(edge_shares(exact.draws.graphs), expected, atol=0.064)
-    sampled = pt.discover(frame, "target", prior=prior, algorithm="mcmc", **knowledge)
-    np.testing.assert_allclose(sampled.edge_probabilities, expected, atol=0.032)
+    np.testing.assert_allclose(edge_shares(exact.graphs), expected, atol=0.064)
+    np.testing.assert_allclose(drawn(data, constraints, prior, "mcmc").edge_probabilities, expected, atol=0.032)
+
+
+@pytest.mark.parametrize("algorithm", ["exact", "mcmc"])
+def test_posteriors_over_regressions_match_enumeration(algorithm):
+    links = [pt.linear(f"x{at}", {f"x{at - 1}": 0.4}) for at in range(1, 4)]
+    data = encode_table(pt.Network([pt.linear("x0"), *links]).sample(60), None)[0]
+    constraints, prior = constraints_on(data), pt.GraphPrior()
+    expected = enumerated([data], constraints, prior, RegressionScore)
+    assert 0.1 < expected.max() < 0.9
+    np.testing.assert_allclose(drawn(data, constraints, prior, algorithm).edge_probabilities, expected, atol=0.032)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.0])
 def test_mcmc_matches_the_exact_posterior_at_twelve_variables(share):
     rows = pt.random_network(12, seed=3, edge_probability=0.25, sharpness=1.0).experiment(400, share)
-    exact, sampled = (pt.discover(rows, "target", algorithm=each) for each in ("exact", "mcmc"))
-    assert sampled.converged
+    data = encode_table(rows, "target")[0]
+    exact, sampled = (drawn(data, constraints_on(data), pt.GraphPrior(), each) for each in ("exact", "mcmc"))
+    assert sampled.diagnostics.converged
     np.testing.assert_allclose(sampled.edge_probabilities, exact.edge_probabilities, atol=0.03)
 
 
@@ -135,61 +112,14 @@ def test_missing_cells_are_integrated_out():
             "target": [""] * 7 + ["b"] * 3 + ["c"] * 2,
         }
     )
-    table, _ = encode_table(frame, "target")
-    completions = []
-    for filling in itertools.product((0, 1), repeat=table.missing_cells):
-        completions.append(table.codes.copy())
-        completions[-1][table.codes < 0] = filling
-    prior = pt.GraphPrior(strength=2)
-    expected = enumerated(table, constraints_on(table), prior, completions)
-    # About 400 completions are drawn, and the standard error is near 0.01.
-    np.testing.assert_allclose(pt.discover(frame, "target", prior=prior).edge_probabilities, expected, atol=0.04)
-
-
-@pytest.mark.parametrize(("strength", "share"), [(None, 0.5), (None, 0.0), (3.0, 0.5)])
-def test_the_score_is_the_evidence_of_the_pyro_model(strength, share):
-    import pyro
-    import torch
-
-    from ppltrees.graphs.fitting.mechanisms import family_counts, table_prior
-    from ppltrees.graphs.result.program import table_model
-
-    table, _ = encode_table(small_rows(1, 400, share), "target")
-    prior, constraints = pt.GraphPrior(strength=strength), constraints_on(table)
-    rows, model = counted_rows(table, table.codes), scoring_model(table, constraints, prior)
-    scores = all_family_weights(rows, model, constraints.required)
-    mixed = prior.strengths(equivalent=share == 0)
-
-    def evidence(child, parents):
-        """Bayes' rule at one table: evidence = prior * likelihood / posterior, summed over concentrations."""
-        name, natural = table.names[child], ~table.intervened[:, child]
-        counts = family_counts(table.sizes, table.codes.T, natural, [*parents, child])
-        point, terms = torch.full(counts.shape, 1 / counts.shape[1], dtype=torch.float64), []
-        for level, pseudo_counts in enumerate(table_prior(table, child, counts.sum(axis=1), mixed)[1]):
-            fixed = pyro.condition(table_model, {f"concentration:{name}": torch.tensor(level), f"table:{name}": point})
-            graph, strengths = {name: [table.names[each] for each in parents]}, dict.fromkeys(table.names, mixed)
-            trace = pyro.poutine.trace(pyro.poutine.seed(fixed, 0)).get_trace(table, graph, strengths)
-            joint = trace.log_prob_sum(lambda site, _: site.endswith(f":{name}"))
-            terms.append(
-                joint - pyro.distributions.Dirichlet(torch.tensor(pseudo_counts + counts)).log_prob(point).sum()
-            )
-        return logsumexp(terms)
-
-    for child, parents in [(0, []), (1, [0]), (3, [0, 2]), (2, [0, 1, 3])]:
-        score = scores[child, sum(1 << each for each in parents)] - prior.log_size_weights(4)[len(parents)]
-        assert score == pytest.approx(evidence(child, parents), abs=1e-6)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_observational_rows_never_favour_one_of_two_equivalent_graphs(seed):
-    table, _ = encode_table(varied_network(4, np.random.default_rng(seed)).experiment(300, 0.0), "target")
-    constraints = constraints_on(table)
-    model = scoring_model(table, constraints, pt.GraphPrior(table_penalty=0.1))
-    weights, classes = all_family_weights(counted_rows(table, table.codes), model, constraints.required), {}
-    for graph in acyclic_graphs(4):
-        total = weights[np.arange(4), (1 << np.arange(4)) @ graph].sum()
-        assert total == pytest.approx(classes.setdefault(equivalence_class(graph), total), abs=1e-7)
-    assert len(classes) == 185
+    data, prior, completions = encode_table(frame, "target")[0], pt.GraphPrior(strength=2), []
+    for filling in itertools.product((0, 1), repeat=data.missing_counts.sum()):
+        cells = np.array(data.columns)
+        cells[cells < 0] = filling
+        completions.append(replace(data, columns=tuple(cells)))
+    expected = enumerated(completions, constraints_on(data), prior)
+    # About 200 completions are drawn, and the standard error is near 0.012.
+    np.testing.assert_allclose(drawn(data, constraints_on(data), prior, "auto").edge_probabilities, expected, atol=0.04)
 
 
 def equivalence_class(graph, intervened=()):
@@ -208,7 +138,10 @@ def test_reversible_edges_are_those_that_differ_within_a_class(intervened):
             assert (reversible_edges(graph, unorientable) == graph & ~np.all(graphs, axis=0)).all()
 
 
-def test_evening_out_is_uniform_over_the_class():
-    chains = np.tile(np.eye(4, k=1, dtype=bool), (4000, 1, 1))
-    even_out(chains, ~np.eye(4, dtype=bool), np.random.default_rng(0))
-    np.testing.assert_allclose(np.diag(chains.mean(axis=0), 1), [0.25, 0.5, 0.75], atol=0.032)
+@pytest.mark.parametrize(("shaped", "expected"), [(False, [0.25, 0.5, 0.75]), (True, [0.775, 0.85, 0.925])])
+def test_evening_out_is_uniform_over_the_class_unless_shapes_tell(shaped, expected):
+    chain = np.eye(4, k=1, dtype=bool)
+    draws = GraphDraws("exact", from_adjacency(np.tile(chain, (4, 250, 1, 1))), chain * 1.0)
+    evened = evened_out(draws, ~np.eye(4, dtype=bool), np.full(4, shaped), np.random.default_rng(0))
+    np.testing.assert_allclose(np.diag(evened.edge_probabilities, 1), expected, atol=0.02)
+    np.testing.assert_allclose(np.diag(edge_shares(evened.graphs), 1), expected, atol=0.064)

@@ -28,4 +28,4 @@ def test_names_stay_text(kind, tmp_path):
     pt.plot(found, tmp_path / "picture.svg", kind=kind)
     drawing = (tmp_path / "picture.svg").read_text()
     assert name in drawing
-    assert ("direction unclear" if kind == "graph" else "0.50") in drawing
+    assert ("direction unclear" if kind == "graph" else "0.40") in drawing

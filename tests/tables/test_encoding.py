@@ -9,6 +9,10 @@ VALUES = pd.DataFrame({"Raf": [0, 1, 0, 1], "Mek": [1, 1, 0, 0], "p38+": [0, 0, 
 WAS_SET = [[False, False, False], [False, True, False], [True, True, False], [False, False, True]]
 
 
+def was_set(table):
+    return table.set_by[table.conditions.of_row].tolist()
+
+
 @pytest.mark.parametrize(
     "targets",
     [
@@ -22,12 +26,12 @@ WAS_SET = [[False, False, False], [False, True, False], [True, True, False], [Fa
 )
 def test_spellings_of_targets(targets):
     table, _ = encode_table(VALUES.assign(set=targets), "set")
-    assert table.intervened.tolist() == WAS_SET
+    assert was_set(table) == WAS_SET
 
 
 def test_a_boolean_frame_is_matched_by_labels():
     flags = pd.DataFrame(WAS_SET, columns=VALUES.columns)
-    assert encode_table(VALUES, flags.iloc[::-1, ::-1])[0].intervened.tolist() == WAS_SET
+    assert was_set(encode_table(VALUES, flags.iloc[::-1, ::-1])[0]) == WAS_SET
     with pytest.raises(pt.InputError, match="3 rows"):
         encode_table(VALUES, flags[:3])
 
@@ -35,16 +39,16 @@ def test_a_boolean_frame_is_matched_by_labels():
 def test_condition_labels():
     frame = VALUES.assign(line=["WT", "mek_ko", "Double", "p38i"])
     meanings = {"WT": None, "Mek_KO": "Mek", "Double": ["Raf", "Mek"], "p38i": "p38+"}
-    table, report = encode_table(frame, "line", conditions=meanings)
-    assert table.intervened.tolist() == WAS_SET
-    assert report.conditions.labels == ("WT", "Mek_KO", "Double", "p38i")
+    table, _ = encode_table(frame, "line", conditions=meanings)
+    assert was_set(table) == WAS_SET
+    assert table.conditions.labels == ("WT", "Mek_KO", "Double", "p38i")
     with pytest.raises(pt.InputError, match="'Dubble' in row 3 of column 'line'; did you mean 'Double'"):
         encode_table(frame.replace("Double", "Dubble"), "line", conditions=meanings)
 
 
 def test_numbers_count_the_files_own_columns():
     table, _ = encode_table(VALUES.assign(set=[0, 2, 0, 3]), "set", variables=["p38+", "Mek"])
-    assert table.intervened.tolist() == [[False, False], [False, True], [False, False], [True, False]]
+    assert was_set(table) == [[False, False], [False, True], [False, False], [True, False]]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,7 @@ def test_bad_targets_are_named(targets, message):
 
 def test_names_that_differ_only_in_case_are_never_guessed():
     frame = pd.DataFrame({"ab": [0, 1], "AB": [1, 0]})
-    assert encode_table(frame.assign(set=["AB", "ab"]), "set")[0].intervened.tolist() == [[False, True], [True, False]]
+    assert was_set(encode_table(frame.assign(set=["AB", "ab"]), "set")[0]) == [[False, True], [True, False]]
     with pytest.raises(pt.InputError, match="'Ab'"):
         encode_table(frame.assign(set=["Ab", ""]), "set")
 
@@ -88,8 +92,8 @@ def test_states():
     )
     table, report = encode_table(frame, None)
     expected = (0, 1), ("High", "Low", "None"), ("High", "low"), ("AA", "Aa", "aa"), ("b", "unseen", "a")
-    assert repr(table.states) == repr(expected)
-    assert table.missing_cells == 2
+    assert repr(tuple(each.states for each in table.domains)) == repr(expected)
+    assert table.missing_counts.sum() == 2
     assert "'high'" in report.notes[0]
     assert "'empty'" in report.notes[1]
 
@@ -100,14 +104,13 @@ def test_states():
         (range(60), None, "'odd' looks like an identifier"),
         (range(60), 3, "'odd' looks like an identifier"),
         ([f"well {number}" for number in range(60)], None, "'odd' looks like an identifier"),
-        (np.linspace(0, 1, 60), None, "'odd' looks continuous"),
         ([*map(str, np.linspace(0, 1, 59)), "n.d."], 3, "row 60 of column 'odd' holds 'n.d.'"),
         (["mg", *"012" * 19, "1", "2"], None, "row 1 of column 'odd' holds 'mg'"),
         ([1.0, np.inf] * 30, None, "row 2 of column 'odd' is infinite"),
         (np.linspace(0, 1, 60), {"odd": [2, 1]}, "rising order"),
     ],
 )
-def test_columns_that_are_not_discrete_are_refused_by_name(column, bins, message):
+def test_columns_that_cannot_be_read_are_refused_by_name(column, bins, message):
     with pytest.raises(pt.InputError, match=message):
         encode_table(pd.DataFrame({"fine": [0, 1] * 30, "odd": column}), None, bins=bins)
 
@@ -116,12 +119,12 @@ def test_bins_fill_equally_and_their_labels_are_true():
     level = np.random.default_rng(0).lognormal(size=300)
     frame = pd.DataFrame({"level": level, "flag": [0, 1] * 150, "mostly_zero": np.where(level > 3, level, 0)})
     table, report = encode_table(frame, None, bins=3)
-    low, high = report.cut_points["level"]
-    assert table.states[0] == (f"up to {low}", f"{low} to {high}", f"above {high}")
-    assert table.codes[:, 0].tolist() == ((level > low) * 1 + (level > high)).tolist()
-    assert np.bincount(table.codes[:, 0]).tolist() == [100, 100, 100]
-    assert table.states[1:] == ((0, 1), ("up to 0", "above 0"))
-    assert encode_table(frame, None, bins={"level": [1], "*": 3})[0].states[0] == ("up to 1", "above 1")
+    low, high = report.bins["level"].cuts
+    assert report.bins["level"].states == (f"up to {low}", f"{low} to {high}", f"above {high}")
+    assert np.bincount((level > low) * 1 + (level > high)).tolist() == [100, 100, 100]
+    assert table.columns[0].tolist() == level.tolist()
+    assert (table.domains[1].states, report.bins["mostly_zero"].states) == ((0, 1), ("up to 0", "above 0"))
+    assert encode_table(frame, None, bins={"level": [1], "*": 3})[1].bins["level"].states == ("up to 1", "above 1")
 
 
 def test_limits():

@@ -12,6 +12,7 @@ from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.compiling import compiled
 from ppltrees.crn.relational.packing import Words
 from ppltrees.tables.bitsets import popcount
+from ppltrees.tables.dirichlet import log_rising
 
 # The first six are evidence in nats, and the first four of those are compared between the two directions.
 INFORMATION, SHARP_FACTOR, SMOOTH_FACTOR, JEFFREYS_FACTOR, BEST_CONTEXT, POOLED = range(6)
@@ -23,7 +24,6 @@ MOST_FAMILY_CELLS = 2048
 MOST_PARENTS = 8
 SILENT_NATS, LOUD_NATS = 3.0, 10.0
 
-_HALF_LOG_TAU = math.log(math.tau) / 2
 _TABULATED = 4096
 _COUNT_LOG_COUNT = np.array([count * math.log(max(count, 1)) for count in range(_TABULATED)])
 _LOG_GAMMA_OF_HALF = np.array([math.lgamma(max(count, 1) / 2) for count in range(_TABULATED)])
@@ -239,23 +239,10 @@ def _priors(cells: int) -> tuple[float, float, float, float]:
 @compiled
 def _add(count: int, priors: tuple[float, float, float, float], halves: int, sign: int, out: Floats) -> float:
     """Add one count's term to each log Bayes factor, and return its term of the log-likelihood."""
-    out[SHARP_FACTOR] += sign * _log_rising(priors[0], priors[1], count)
-    out[SMOOTH_FACTOR] += sign * _log_rising(priors[2], priors[3], count)
+    out[SHARP_FACTOR] += sign * log_rising(priors[0], priors[1], count)
+    out[SMOOTH_FACTOR] += sign * log_rising(priors[2], priors[3], count)
     if 2 * count + halves < _TABULATED:
         out[JEFFREYS_FACTOR] += sign * (_LOG_GAMMA_OF_HALF[2 * count + halves] - _LOG_GAMMA_OF_HALF[halves])
     else:
-        out[JEFFREYS_FACTOR] += sign * _log_rising(halves / 2, _LOG_GAMMA_OF_HALF[halves], count)
+        out[JEFFREYS_FACTOR] += sign * log_rising(halves / 2, _LOG_GAMMA_OF_HALF[halves], count)
     return _count_log_count(count)
-
-
-@compiled
-def _log_rising(start: float, log_gamma_start: float, count: int) -> float:
-    """log(start (start + 1) ... (start + count - 1)), at the price of one logarithm."""
-    if count < 8:
-        product = start
-        for step in range(1, count):
-            product *= start + step
-        return math.log(product)
-    end = start + count
-    stirling = (end - 0.5) * math.log(end) - end + _HALF_LOG_TAU + (1 / 12 - 1 / (360 * end * end)) / end
-    return stirling - log_gamma_start

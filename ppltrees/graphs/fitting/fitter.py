@@ -1,81 +1,138 @@
-"""Tables for any graph, fitted to the rows on demand."""
+"""The posterior of any mechanism in any part of the rows, fitted when it is first needed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ppltrees.base.arrays import Floats
-from ppltrees.graphs.fitting.imputation import Imputer
-from ppltrees.graphs.fitting.mechanisms import TablePosterior, family_counts, table_posterior
-from ppltrees.graphs.parent_sets import Parents, members
-from ppltrees.graphs.scores.tables import distinct_rows
-from ppltrees.scm.network import Network
-from ppltrees.scm.variable import Variable
-from ppltrees.tables.encoded import EncodedTable
+from ppltrees.base.arrays import Bools, Floats
+from ppltrees.graphs.constraints import constraints_on
+from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
+from ppltrees.graphs.parent_sets import Parents
+from ppltrees.graphs.prior import GraphPrior
+from ppltrees.graphs.scores.base import USUAL, Family, Regimes
+from ppltrees.graphs.scores.logits import LogitScore
+from ppltrees.graphs.scores.weights import FamilyWeights
+from ppltrees.scm.mechanisms.base import Mechanism, MechanismPosterior
+from ppltrees.tables.dataset import Dataset
 
-COMPLETIONS = 16
-MOST_COMPLETED_CELLS = 2**27
-SETTLING_SWEEPS = 20
+MOST_COMPLETIONS, MOST_COMPLETED_CELLS = 8, 2**25
+FIRST_SWEEPS, SWEEPS_BETWEEN = 15, 3
+# In a `Part`, for no set parent and for no one condition.
+NONE = -1
 
 
-class TableFitter:
-    """With missing cells it keeps several completions of the table, each drawn under the graph of its turn.
+class Part(NamedTuple):
+    """A family in some of the rows: those of one `condition`, or else those where the child has its usual mechanism.
 
-    Draw number d of the flattened `graphs` goes with completion `completion_of(d)`.
+    Of these, only the rows that left the parents in `natural` alone, and that set the parent `forced`.
     """
 
-    def __init__(self, table: EncodedTable, graphs: Parents, strengths: Floats | None, seed: int) -> None:
-        self.table, self.strengths, self.seed = table, strengths, seed
-        self.graphs = graphs.reshape(-1, *graphs.shape[-2:])
-        self.completions = min(COMPLETIONS, 1 + MOST_COMPLETED_CELLS // table.codes.size) if table.missing_cells else 1
-        self._posteriors: dict[tuple[int, tuple[int, ...]], TablePosterior] = {}
+    family: Family
+    natural: tuple[int, ...] = ()
+    forced: int = NONE
+    condition: int = NONE
+    completion: int = 0
 
-    def completion_of(self, draw: int) -> int:
-        return draw * self.completions // len(self.graphs)
 
-    def completed(self, completion: int) -> NDArray[np.int8]:
-        """The table's codes with no cell missing."""
-        codes = self.table.codes
-        if self.table.missing_cells:
-            codes = codes.copy()
-            codes[codes < 0] = self._fillings[completion]
-        return codes
+def completions_for(rows: int, variables: int, missing_cells: int) -> int:
+    """How many fillings of the missing cells the answers are averaged over."""
+    return min(MOST_COMPLETIONS, 1 + MOST_COMPLETED_CELLS // (rows * variables)) if missing_cells else 1
 
-    def posterior(self, child: int, parents: tuple[int, ...], completion: int) -> TablePosterior:
-        family = (*parents, child)
-        if (completion, family) not in self._posteriors:
-            counts = self._counts(family, completion)
-            self._posteriors[completion, family] = table_posterior(self.table, child, counts, self.strengths)
-        return self._posteriors[completion, family]
 
-    def network(self, graph: Parents, completions: Iterable[int], kept: Iterable[int] | None = None) -> Network:
-        """The variables `kept`, with their posterior mean tables."""
-        names, variables, completions = self.table.names, [], list(completions)
-        for child in range(len(names)) if kept is None else kept:
-            parents = members(graph[child])
-            mean = sum(self.posterior(child, parents, each).mean() for each in completions) / len(completions)
-            causes = tuple(names[parent] for parent in parents)
-            variables.append(Variable(names[child], self.table.states[child], causes, np.minimum(mean, 1.0)))
-        return Network(variables)
+class Fitter:
+    """`regimes` is (variables, conditions). Each completion of the table is drawn under its turn of the `graphs`.
 
-    def _counts(self, family: tuple[int, ...], completion: int) -> Floats:
-        columns, natural, repeats = self._rows[completion]
-        return family_counts(self.table.sizes, columns, natural[family[-1]] * repeats, family)
+    `weights` brings what the search has taken on, such as products. Without it, that is found from the first graph.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        regimes: Regimes,
+        graphs: Parents,
+        prior: GraphPrior,
+        seed: int,
+        weights: FamilyWeights | None = None,
+    ) -> None:
+        self.data, self.regimes, self.graphs, self.prior, self.seed = data, regimes, graphs, prior, seed
+        self._weights = None if weights is None else weights.with_cells(weights.data)
+
+    def afresh(self) -> Fitter:
+        """One that has computed nothing yet, and so can be pickled."""
+        return Fitter(self.data, self.regimes, self.graphs, self.prior, self.seed)
+
+    def rows(self, part: Part) -> Bools:
+        conditions, set_by = self.data.conditions, self.data.set_by
+        if part.condition != NONE:
+            return np.asarray(conditions.of_row == part.condition)
+        chosen = (self.regimes[part.family.child] == USUAL) & ~set_by[:, list(part.natural)].any(axis=1)
+        return np.asarray((chosen if part.forced == NONE else chosen & set_by[:, part.forced])[conditions.of_row])
+
+    def __call__(self, part: Part) -> MechanismPosterior:
+        """Of the kind with the most evidence. A variable that was always changed is taken as it was found."""
+        weights, rows = self._completions[part.completion], self.rows(part)
+        rows = rows if rows.any() else ~rows
+        kinds = weights.kinds_of(part.family.child)
+        if self.data.sizes[part.family.child] and (len(kinds) > 1 or len(part.family.parents) > 1):
+            evidence = [kind.evidence(part.family, rows) for kind in kinds]
+            kinds = [kinds[np.argmax(evidence)] if max(evidence) > -np.inf else LogitScore(weights.data, self.prior)]
+        return kinds[0].fit(part.family, rows)
 
     @cached_property
-    def _rows(self) -> list[tuple[NDArray[np.int8], NDArray[np.bool_], NDArray[np.int32]]]:
-        return [distinct_rows(self.table, self.completed(each)) for each in range(self.completions)]
+    def _completions(self) -> list[FamilyWeights]:
+        data, random, weights = self.data, np.random.default_rng(self.seed), self._weights
+        if weights is None:
+            weights = FamilyWeights(filled_at_random(data, random), constraints_on(data), self.prior)
+            weights.refine(self.graphs[0])
+        if not (missing := int(data.missing_counts.sum())):
+            return [weights]
+        imputer, count = Imputer(data, weights, random), completions_for(data.rows, len(data.names), missing)
+        turns = (2 * np.arange(count) + 1) * len(self.graphs) // (2 * count)
+        return [
+            imputer.redraw(self.graphs[turn], SWEEPS_BETWEEN if at else FIRST_SWEEPS) for at, turn in enumerate(turns)
+        ]
+
+
+class Fits:
+    """Each part is fitted once. Without a `fitter`, only the `stored` ones can be had."""
+
+    def __init__(self, fitter: Fitter | None, stored: Mapping[Part, MechanismPosterior] | None = None) -> None:
+        self.fitter, self._fitted = fitter, dict(stored or {})
+        self._deferred: dict[Part, Deferred] = {}
+
+    def __getitem__(self, part: Part) -> MechanismPosterior:
+        if part not in self._fitted and self.fitter is not None:
+            self._fitted[part] = self.fitter(part)
+        return self._fitted[part]
+
+    def deferred(self, part: Part) -> Deferred:
+        """The same object each time, since questions tell shared mechanisms by their identity."""
+        return self._deferred.setdefault(part, Deferred(lambda: self[part]))
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred(MechanismPosterior):
+    """A question needs few of a graph's mechanisms, so none is fitted before it is used."""
+
+    fitted: Callable[[], MechanismPosterior]
+
+    def mean(self) -> Mechanism:
+        return self._mean
+
+    def draw(self, random: np.random.Generator) -> Mechanism:
+        return self.fitted().draw(random)
+
+    def tables(self, draws: int, parent_sizes: Sequence[int], random: np.random.Generator) -> Floats:
+        return self.fitted().tables(draws, parent_sizes, random)
+
+    def sampled(self, name: str) -> Mechanism | None:
+        return self.fitted().sampled(name)
 
     @cached_property
-    def _fillings(self) -> list[NDArray[np.int8]]:
-        strengths = [self.strengths] * len(self.table.names)
-        imputer, fillings = Imputer(self.table, np.random.default_rng(self.seed), strengths), []
-        for completion in range(self.completions):
-            graph = self.graphs[(2 * completion + 1) * len(self.graphs) // (2 * self.completions)]
-            imputer.redraw(graph, sweeps=3 if completion else SETTLING_SWEEPS)
-            fillings.append(imputer.codes[self.table.codes < 0])
-        return fillings
+    def _mean(self) -> Mechanism:
+        return self.fitted().mean()

@@ -1,116 +1,118 @@
-"""Drawing the missing cells given a graph, by Gibbs sampling over cells and tables."""
+"""Drawing the missing cells given a graph, by Gibbs sampling over cells and mechanisms (Tanner and Wong, 1987)."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppltrees.base.arrays import Bools, Floats, Ints
-from ppltrees.base.compiling import compiled
-from ppltrees.graphs.fitting.mechanisms import family_counts, table_posterior
 from ppltrees.graphs.parent_sets import Parents, causal_order, members
-from ppltrees.graphs.search.categorical import pick
-from ppltrees.tables.encoded import MAX_STATES, MISSING, EncodedTable
+from ppltrees.graphs.scores.base import CUT, Family, mechanism_groups
+from ppltrees.graphs.scores.weights import FamilyWeights
+from ppltrees.scm.domain import Codes
+from ppltrees.scm.mechanisms.base import Mechanism
+from ppltrees.tables.dataset import Dataset
+
+# A missing number is chosen from its present value and this many drawn from its own mechanism.
+PROPOSALS = 11
+
+
+class Piece(NamedTuple):
+    """A variable's mechanism in some of the rows."""
+
+    family: Family
+    rows: Bools
+    mechanism: Mechanism
+
+
+def filled_at_random(data: Dataset, random: np.random.Generator) -> Dataset:
+    """Each missing cell takes the value of some other cell of its column."""
+    columns = list(data.columns)
+    for variable in np.flatnonzero(data.missing_counts).tolist():
+        holes = data.missing(variable)
+        columns[variable] = columns[variable].copy()
+        columns[variable][holes] = random.choice(columns[variable][~holes], holes.sum())
+    return replace(data, columns=tuple(columns))
 
 
 class Imputer:
-    """Holds one completion of the table in `codes`, at first drawn from each column's frequencies.
+    """`weights` are those of the latest filling of the cells that are missing in `given`."""
 
-    `strengths` has each variable's `GraphPrior.strengths`.
-    """
+    def __init__(self, given: Dataset, weights: FamilyWeights, random: np.random.Generator) -> None:
+        self.weights, self.random = weights, random
+        self._missing = [given.missing(variable) for variable in range(len(given.names))]
+        self._incomplete = np.any(self._missing, axis=0)
+        self._crowded = np.flatnonzero(np.sum(self._missing, axis=0) > 1)
 
-    def __init__(self, table: EncodedTable, random: np.random.Generator, strengths: Sequence[Floats | None]) -> None:
-        self.table, self.random, self.strengths, self.codes = table, random, strengths, table.codes.copy()
-        for variable, frequencies in enumerate(table.frequencies):
-            holes = np.flatnonzero(table.codes[:, variable] == MISSING)
-            self.codes[holes, variable] = random.choice(len(frequencies), len(holes), p=frequencies)
-
-    def fork(self, random: np.random.Generator) -> Imputer:
-        twin = copy.copy(self)
-        twin.random, twin.codes = random, self.codes.copy()
-        return twin
-
-    def redraw(self, graph: Parents, sweeps: int) -> None:
-        table, sizes = self.table, self.table.sizes
-        families = [(*members(parents), child) for child, parents in enumerate(graph)]
-        # A variable's place in the families that it belongs to, sorted by variable.
-        places = np.array(
-            sorted(
-                (member, family[-1], int(sizes[list(family[at + 1 :])].prod()))
-                for family in families
-                for at, member in enumerate(family)
-            )
-        )
-        starts = np.searchsorted(places[:, 0], np.arange(len(sizes) + 1))
-        order, natural = np.array(causal_order(graph)), np.ascontiguousarray(~table.intervened.T)
+    def redraw(self, graph: Parents, sweeps: int = 1) -> FamilyWeights:
+        order = causal_order(graph) or []
         for _ in range(sweeps):
-            columns, tables = np.ascontiguousarray(self.codes.T), []
-            for child, family in enumerate(families):
-                counts = family_counts(sizes, columns, natural[child], family)
-                tables.append(table_posterior(table, child, counts, self.strengths[child]).draw(1, self.random).ravel())
-            offsets = np.cumsum([0, *map(len, tables)])[:-1]
-            chances = np.concatenate(tables)
-            _sweep(
-                self.codes, table.codes, table.intervened, sizes, order, starts, places, offsets, chances, self.random
-            )
+            pieces = [piece for child in order for piece in self._pieces(Family(child, members(graph[child])))]
+            columns = [column.copy() for column in self.weights.data.columns]
+            self._redraw_together(pieces, columns)
+            for variable in order:
+                self._redraw_alone(variable, pieces, columns)
+            self.weights = self.weights.with_cells(replace(self.weights.data, columns=tuple(columns)))
+        return self.weights
 
+    def _pieces(self, family: Family) -> list[Piece]:
+        weights, of_row = self.weights, self.weights.data.conditions.of_row
+        if not any(self._missing[variable].any() for variable in (family.child, *family.parents)):
+            return []
+        regimes, kind = weights.regimes(family), weights.best_kind(family)
+        pieces = [
+            Piece(family, rows, kind.fit(family, rows).draw(self.random))
+            for rows in (conditions[of_row] for conditions in mechanism_groups(regimes))
+        ]
+        if ((cut := (regimes == CUT)[of_row]) & self._missing[family.child]).any():
+            alone = Family(family.child, ())
+            pieces.append(Piece(alone, cut, weights.fit(alone, cut).draw(self.random)))
+        return pieces
 
-@compiled
-def _sweep(
-    codes: NDArray[np.int8],
-    given: NDArray[np.int8],
-    intervened: Bools,
-    sizes: Ints,
-    order: Ints,
-    starts: Ints,
-    places: Ints,
-    offsets: Ints,
-    chances: Floats,
-    random: np.random.Generator,
-) -> None:
-    """In each row, propose all the missing cells afresh from their causes, then redraw each given the rest.
+    def _redraw_together(self, pieces: list[Piece], columns: list[Codes]) -> None:
+        """Propose all of a row's missing cells from their causes. Cells that copy one another cannot move alone."""
+        rows = self._crowded
+        present = [column[rows] for column in columns]
+        proposed, log_ratios = [each.copy() for each in present], np.zeros(len(rows))
+        for (child, parents), applies, mechanism in pieces:
+            holes = np.flatnonzero(self._missing[child][rows] & applies[rows])
+            levels = self._levels(len(holes))
+            proposed[child][holes] = mechanism.quantile(levels, [proposed[parent][holes] for parent in parents])
+            moved = np.any([proposed[parent] != present[parent] for parent in parents], axis=0)
+            seen = np.flatnonzero(moved & ~self._missing[child][rows] & applies[rows])
+            for sign, values in ((1, proposed), (-1, present)) if len(seen) else ():
+                log_ratios[seen] += sign * mechanism.log_prob(
+                    values[child][seen], [values[each][seen] for each in parents]
+                )
+        accepted = log_ratios > -self.random.standard_exponential(len(rows))
+        for column, cells in zip(columns, proposed, strict=True):
+            column[rows[accepted]] = cells[accepted]
 
-    The joint proposal moves cells that copy one another, which could not move one at a time.
-    """
-    size = len(sizes)
-    cells, trial, values = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
-    odds = np.empty(MAX_STATES)
-    for row in range(len(codes)):
-        holes = 0
-        for variable in range(size):
-            cells[variable] = trial[variable] = offsets[variable]
-            holes += given[row, variable] == MISSING
-        if holes == 0:
-            continue
-        ratio = 1.0
-        for variable in order:
-            values[variable] = given[row, variable]
-            if values[variable] == MISSING:
-                for state in range(sizes[variable]):
-                    odds[state] = 1.0 if intervened[row, variable] else chances[trial[variable] + state]
-                values[variable] = pick(odds, sizes[variable], random.random())
-            for place in range(starts[variable], starts[variable + 1]):
-                cells[places[place, 1]] += places[place, 2] * codes[row, variable]
-                trial[places[place, 1]] += places[place, 2] * values[variable]
-            if given[row, variable] != MISSING and not intervened[row, variable]:
-                ratio *= chances[trial[variable]] / chances[cells[variable]]
-        if random.random() < ratio:
-            for variable in range(size):
-                codes[row, variable], cells[variable] = values[variable], trial[variable]
-        for variable in range(size):
-            if given[row, variable] != MISSING:
+    def _redraw_alone(self, variable: int, pieces: list[Piece], columns: list[Codes]) -> None:
+        """States are drawn exactly, and numbers by resampling proposals (conditional importance sampling)."""
+        rows, states = np.flatnonzero(self._missing[variable]), self.weights.data.sizes[variable]
+        if not len(rows):
+            return
+        if states:
+            options = np.tile(np.arange(states), (len(rows), 1))
+        else:
+            options = np.tile(columns[variable][rows, None], PROPOSALS + 1)
+        log_weights = np.zeros(options.shape)
+        for (child, parents), applies, mechanism in pieces:
+            if child != variable and variable not in parents:
                 continue
-            for state in range(sizes[variable]):
-                odds[state] = 1.0
-                for place in range(starts[variable], starts[variable + 1]):
-                    if not intervened[row, places[place, 1]]:
-                        shift = places[place, 2] * (state - codes[row, variable])
-                        odds[state] *= chances[cells[places[place, 1]] + shift]
-                odds[state] = max(odds[state], 1e-300)
-            state = pick(odds, sizes[variable], random.random())
-            for place in range(starts[variable], starts[variable + 1]):
-                cells[places[place, 1]] += places[place, 2] * (state - codes[row, variable])
-            codes[row, variable] = state
+            some: Ints = np.flatnonzero(applies[rows])
+            *causes, value = (
+                options[some] if at == variable else columns[at][rows[some], None] for at in (*parents, child)
+            )
+            if child == variable and not states:
+                options[some, 1:] = mechanism.quantile(self._levels((len(some), PROPOSALS)), causes)
+            else:
+                log_weights[some] += mechanism.log_prob(value, causes)
+        chosen = (log_weights + self.random.gumbel(size=options.shape)).argmax(axis=1)
+        columns[variable][rows] = options[np.arange(len(rows)), chosen]
+
+    def _levels(self, shape: int | tuple[int, int]) -> Floats:
+        return self.random.uniform(1e-12, 1, shape)

@@ -1,15 +1,15 @@
-"""One graph to stand for the posterior: the links that are more likely than not, each in its likelier direction."""
+"""One graph to stand for the posterior: the links that are more likely than not, each as its likeliest kind."""
 
-import math
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools, Ints
+from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.draws import GraphDraws
-from ppltrees.graphs.parent_sets import NO_PARENT, causal_order, from_adjacency, in_order
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
-from ppltrees.graphs.scores.tables import Model, Rows
-from ppltrees.graphs.search.catalogue import extension_scores
+from ppltrees.graphs.parent_sets import causal_order, descendants, from_adjacency, most_typical
+from ppltrees.graphs.scores.weights import FamilyWeights
 
 CLEAR_DIRECTION = 0.9
 # Rivals that copy one another share a link's probability. An edge with this gain in log score restores the link.
@@ -17,12 +17,36 @@ DECISIVE_GAIN = 5.0
 LEAST_RIVAL = 0.02
 
 
-def median_graph(draws: GraphDraws, sizes: Ints, required: Bools) -> Bools:
+@dataclass(frozen=True, eq=False)
+class BestGraph:
+    """`causes` is (cause, effect), and `confounded` is symmetric."""
+
+    causes: Bools
+    confounded: Bools
+
+    @classmethod
+    def of(cls, links: Bools, before: GraphDraws, read: GraphDraws) -> BestGraph:
+        """`links` is a graph of dependence, and `read` the draws `before` with their links read."""
+        causal = read.edge_probabilities + read.edge_probabilities.T
+        return cls(links & (2 * causal >= before.linked), (links | links.T) & (2 * read.confounded > before.linked))
+
+    def hidden_causes(self) -> list[list[int]]:
+        """The children of each: a group in which every two are confounded. The largest groups come first."""
+        left, groups = self.confounded.copy(), []
+        while left.any():
+            common = (self.confounded * 1.0) @ self.confounded
+            group = [int(each) for each in np.unravel_index(np.where(left, common, -1).argmax(), left.shape)]
+            while (joining := self.confounded[group].all(axis=0)).any():
+                group.append(int(np.where(joining, self.confounded @ (joining * 1.0), -1).argmax()))
+            left[np.ix_(group, group)] = False
+            groups.append(sorted(group))
+        return groups
+
+
+def median_graph(draws: GraphDraws, required: Bools) -> Bools:
     """(cause, effect). Unclear directions follow the most typical draw, so that together they add no collider."""
-    probabilities, size = draws.edge_probabilities, len(sizes)
-    graphs = draws.graphs.reshape(-1, size, draws.graphs.shape[-1])
-    agreement = np.vstack([probabilities - 0.5, np.zeros(size)])[graphs, np.arange(size)[:, None]].sum(axis=(1, 2))
-    rank = np.argsort(causal_order(graphs[agreement.argmax()]) or [])
+    probabilities, size = draws.edge_probabilities, len(required)
+    rank = np.argsort(causal_order(most_typical(draws.flat, probabilities)) or [])
     linked = probabilities + probabilities.T
     clear = probabilities > CLEAR_DIRECTION * linked
     follows = (rank[:, None] < rank) & ~clear.T
@@ -30,33 +54,22 @@ def median_graph(draws: GraphDraws, sizes: Ints, required: Bools) -> Bools:
     graph, reaches = np.zeros((size, size), dtype=bool), np.eye(size, dtype=bool)
     for edge in sorted(wanted, key=lambda edge: (not required[*edge], not clear[*edge], -linked[*edge])):
         for cause, effect in (edge, edge[::-1]):
-            family = [*sizes[graph[:, effect]].tolist(), int(sizes[cause]), int(sizes[effect])]
-            fits = len(family) <= MAX_PARENTS + 1 and math.prod(family) <= MAX_FAMILY_CELLS
-            if fits and not reaches[effect, cause] and probabilities[cause, effect] > 0:
+            if not reaches[effect, cause] and probabilities[cause, effect] > 0:
                 _link(graph, reaches, cause, effect)
                 break
     return graph
 
 
-def mended(graph: Bools, draws: GraphDraws, rows: Rows, model: Model, required: Bools) -> Bools:
+def mended(graph: Bools, probabilities: Floats, weights: FamilyWeights) -> Bools:
     """`graph` after the removals that the score favours, and the additions that it favours decisively."""
-    graph, size = graph.copy(), len(graph)
-    pending = np.arange(size)
-    while len(pending):
+    graph, pending = graph.copy(), np.arange(len(graph))
+    # An edge that the draws are sure of stays: an estimate of its removal is not to be trusted against them.
+    open_question = (probabilities >= LEAST_RIVAL) & (probabilities <= 1 - LEAST_RIVAL)
+    for _ in range(len(graph)):
         parents = from_adjacency(graph)
-        family, position = np.nonzero(parents[pending] != NO_PARENT)
-        causes, effects = parents[pending[family], position], pending[family]
-        smaller = in_order(np.where(parents[effects] == causes[:, None], NO_PARENT, parents[effects]))
-        children, bases = np.concatenate([pending, effects]), np.concatenate([parents[pending], smaller])
-        scores = extension_scores(rows, model, children, bases, np.where(np.arange(len(bases)) < len(pending), 0, size))
-        own = scores[np.arange(len(children)), children]
-        gains = scores[: len(pending)] - own[: len(pending), None]
-        gains[draws.edge_probabilities.T[pending] < LEAST_RIVAL] = -np.inf
-        gains[family, causes] = np.where(required[causes, effects], -np.inf, own[len(pending) :] - own[family])
-        gains[~graph.T[pending]] -= DECISIVE_GAIN
-        reaches, changed = np.eye(size, dtype=bool), []
-        for cause, effect in np.argwhere(graph):
-            _link(graph, reaches, cause, effect)
+        around = np.nan_to_num(weights.neighbours(pending, parents[pending], open_question.T[pending]), neginf=-1e300)
+        gains = around - around[np.arange(len(pending)), pending, None] - DECISIVE_GAIN * ~graph.T[pending]
+        reaches, changed = descendants(parents), []
         for effect, gain in zip(pending.tolist(), gains, strict=True):
             cause = int(np.where(reaches[effect], -np.inf, gain).argmax())
             if gain[cause] > 1e-6 and not reaches[effect, cause]:
@@ -65,7 +78,8 @@ def mended(graph: Bools, draws: GraphDraws, rows: Rows, model: Model, required: 
                     graph[cause, effect] = False
                 else:
                     _link(graph, reaches, cause, effect)
-        pending = np.array(changed, dtype=np.int64)
+        if not len(pending := np.array(changed, dtype=np.int64)):
+            break
     return graph
 
 

@@ -1,52 +1,55 @@
-"""The answer to "what causes what?": a posterior over causal graphs and their tables."""
+"""The answer to "what causes what?": a posterior over causal graphs and their mechanisms."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ppltrees.base.arguments import fraction
-from ppltrees.base.arrays import Bools
+from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.chains import Diagnostics
 from ppltrees.base.description import Description
+from ppltrees.base.errors import listed
 from ppltrees.base.result import Result
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.equivalence import reversible_edges
-from ppltrees.graphs.fitting.fitter import TableFitter
-from ppltrees.graphs.parent_sets import from_adjacency
+from ppltrees.graphs.fitting.fitter import Fits
 from ppltrees.graphs.prior import GraphPrior
-from ppltrees.graphs.result.answers import answer_quantiles, mean_answer
-from ppltrees.graphs.result.checks import check_conditions
-from ppltrees.graphs.result.summary import describe_posterior, edge_table
-from ppltrees.scm.domain import State
+from ppltrees.graphs.result import summary
+from ppltrees.graphs.result.census import Census
+from ppltrees.graphs.result.conditions import Changes, Shift
+from ppltrees.graphs.result.consensus import BestGraph
+from ppltrees.graphs.result.models import Models
+from ppltrees.scm.domain import Domain
+from ppltrees.scm.draws import Draw
 from ppltrees.scm.network import Network
-from ppltrees.tables.encoded import EncodedTable
-from ppltrees.tables.encoding import TableReport
-
-Assignment = Mapping[str, State] | None
+from ppltrees.scm.queries.orientation import edges_that_matter
+from ppltrees.scm.queries.posterior import PosteriorQuestions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GraphPosterior(Result[Network]):
-    """What `discover` returns. `best_graph` and `unorientable` are (cause, effect) over the table's variables."""
+class GraphPosterior(Result[Network], PosteriorQuestions):
+    """What `discover` returns. Its answers are averaged over graphs, hidden causes and mechanisms."""
 
     kind = "graph-posterior"
-    table: EncodedTable
-    reading: TableReport
+    census: Census
     prior: GraphPrior
     draws: GraphDraws
-    best_graph: Bools
+    best: BestGraph
+    # (cause, effect): the pairs whose direction the design cannot tell.
     unorientable: Bools
+    changes: Changes
+    table_problems: tuple[str, ...]
+    fits: Fits
+    fitted_network: Callable[[], Network]
     seed: int
 
     @property
     def problems(self) -> tuple[str, ...]:
-        return () if self.diagnostics is None else self.diagnostics.problems
+        return (*self.table_problems, *(() if self.diagnostics is None else self.diagnostics.problems))
 
     @property
     def best_model(self) -> Network:
@@ -54,28 +57,37 @@ class GraphPosterior(Result[Network]):
 
     @cached_property
     def network(self) -> Network:
-        """The best single answer, with posterior mean tables."""
-        return self._fitter.network(from_adjacency(self.best_graph), range(self._fitter.completions)).doubted(
-            self.problems
-        )
+        """The best single answer. Hidden causes are latent variables, and unclear directions are `unoriented`."""
+        unclear = self._edges[self._edges["direction"] != "clear"]
+        return self.fitted_network().doubted(self.problems, zip(unclear["cause"], unclear["effect"], strict=True))
 
     @property
     def edge_probabilities(self) -> pd.DataFrame:
-        """Row = cause, column = effect."""
-        causes, effects = (pd.Index(self.table.names, name=role) for role in ("cause", "effect"))
-        return pd.DataFrame(self.draws.edge_probabilities, index=causes, columns=effects, copy=True)
+        """The probability that the row's variable is a direct cause of the column's."""
+        return self._by_pair(self.draws.edge_probabilities, "cause", "effect")
+
+    @property
+    def confounder_probabilities(self) -> pd.DataFrame:
+        """The probability that two variables share a hidden cause. It is symmetric."""
+        return self._by_pair(self.draws.confounded, "variable", "other")
+
+    @property
+    def target_probabilities(self) -> pd.DataFrame:
+        """The probability that the row's condition changes the mechanism of the column's variable."""
+        conditions = pd.Index([each.label for each in self.census.conditions], name="condition")
+        return pd.DataFrame(
+            self.changes.probabilities.T, conditions, pd.Index(self.census.names, name="variable"), copy=True
+        )
 
     @property
     def edges(self) -> pd.DataFrame:
-        """The best network's edges and the other likely links, with whether each direction is known."""
-        reversible = reversible_edges(self.best_graph, self.unorientable)
-        return edge_table(self.table.names, self.draws.edge_probabilities, self.best_graph, reversible)
+        """The best network's links and the other likely ones, with a `verdict` on what each is."""
+        return self._edges.copy()
 
-    @cached_property
+    @property
     def unexplained(self) -> pd.DataFrame:
-        """Conditions that shift a variable in a way that the best network cannot explain, surest first."""
-        graph = from_adjacency(self.best_graph)
-        return check_conditions(self.table, self.reading.conditions, graph, self.reading.context).shifts
+        """What the conditions did beyond what was declared, the surest first."""
+        return pd.DataFrame(list(self.changes.unexplained), columns=list(Shift._fields))
 
     @property
     def diagnostics(self) -> Diagnostics | None:
@@ -88,51 +100,79 @@ class GraphPosterior(Result[Network]):
 
     @property
     def missing_cells(self) -> int:
-        return self.table.missing_cells
+        return self.census.missing_cells
 
     @property
     def constant(self) -> list[str]:
-        return [name for name, varies in zip(self.table.names, self.table.varying(), strict=True) if not varies]
+        return [column.name for column in self.census.columns if not column.varies]
 
     @property
     def cut_points(self) -> Mapping[str, tuple[float, ...]]:
-        return self.reading.cut_points
-
-    def query(self, variable: str, do: Assignment = None, given: Assignment = None) -> pd.Series[float]:
-        """The distribution of `variable` after the interventions `do`, averaged over graphs and tables."""
-        states = self._states(variable)
-        answer = mean_answer(self._fitter, variable, self.network.state_indices(do), self.network.state_indices(given))
-        return pd.Series(answer, index=states, name="probability")
-
-    def interval(
-        self, variable: str, do: Assignment = None, given: Assignment = None, prob: float = 0.9
-    ) -> pd.DataFrame:
-        """A central credible interval for each probability that `query` returns."""
-        states, tail = self._states(variable), (1 - fraction("prob", prob)) / 2
-        forced, seen = self.network.state_indices(do), self.network.state_indices(given)
-        bounds = answer_quantiles(self._fitter, variable, forced, seen, [tail, 1 - tail])
-        return pd.DataFrame(np.transpose(bounds), index=states, columns=["lower", "upper"])
-
-    def model(self) -> None:
-        """The Pyro model of the rows under the best graph. Its evidence is that graph's marginal likelihood."""
-        from ppltrees.graphs.result.program import table_model
-
-        parents = {name: variable.parents for name, variable in self.network.variables.items()}
-        strengths = {name: self.prior.strengths(self.unorientable[at].any()) for at, name in enumerate(parents)}
-        table_model(self.table, parents, strengths)
+        domains = {**self.variable_domains, **self.bins}
+        return {name: domain.cuts for name, domain in domains.items() if domain.cuts and domain.numbers is None}
 
     def to_arviz(self) -> Any:
-        """Draws of the edges, with the rows' log likelihoods that `arviz.compare` needs."""
-        from ppltrees.graphs.result.inference_data import inference_data
+        """Draws of the edges and, if the rows are at hand, their log likelihoods and replicates."""
+        from ppltrees.graphs.result.inference_data import posterior_groups
 
-        return inference_data(self.draws, self._fitter)
+        return posterior_groups(self.models, self.seed)
 
     def sections(self) -> Description:
-        return describe_posterior(self)
+        return summary.describe(self.census, self.draws, self._edges, self.unexplained)
 
-    def _states(self, variable: str) -> pd.Index[Any]:
-        return pd.Index(self.network.variable(variable).states, name=variable)
+    # What the questions need.
 
     @cached_property
-    def _fitter(self) -> TableFitter:
-        return TableFitter(self.table, self.draws.graphs, self.prior.strengths(), self.seed)
+    def models(self) -> Models:
+        return Models(self.census, self.draws, self.changes.regimes, self.fits)
+
+    @cached_property
+    def variable_domains(self) -> Mapping[str, Domain]:
+        return {column.name: column.domain for column in self.census.columns}
+
+    @property
+    def bins(self) -> Mapping[str, Domain]:
+        return self.census.reading.bins
+
+    @property
+    def condition_names(self) -> Sequence[str]:
+        return list(self.models.conditions)
+
+    @property
+    def chain_count(self) -> int:
+        return len(self.draws.graphs)
+
+    def model_draws(self, intervened: frozenset[str], condition: str | None) -> Sequence[Draw]:
+        return self.models.under(intervened, condition)
+
+    def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
+        unvaried = [name for name in self.constant if name in intervened]
+        return (f"No row varied {listed(unvaried)}, so nothing is known of its effects.",) if unvaried else ()
+
+    def remarks(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
+        edges = self._edges[self._edges["in_network"]]
+        pairs = list(zip(edges["cause"], edges["effect"], strict=True))
+        untested = [pair for pair, verdict in zip(pairs, edges["verdict"], strict=True) if verdict == summary.LINKED]
+        clear = [pair for pair, direction in zip(pairs, edges["direction"], strict=True) if direction == "clear"]
+        open_links = edges_that_matter(pairs, untested, intervened, asked, one_way=clear)
+        links = listed(f"{cause} - {effect}" for cause, effect in open_links)
+        return (f"The data cannot tell what the link {links} is, so this averages over what it may be",) * bool(
+            open_links
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds every fit, and the rows, but none of the search's caches."""
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        fitter = self.fits.fitter and self.fits.fitter.afresh()
+        parts["fits"] = Fits(fitter, {part: self.fits[part] for part in self.models.parts()})
+        parts["fitted_network"] = partial(Network.of, self.network)
+        return GraphPosterior, tuple(parts.values())
+
+    @cached_property
+    def _edges(self) -> pd.DataFrame:
+        reversible = reversible_edges(self.best.causes, self.unorientable)
+        return summary.edge_table(self.census.names, self.draws, self.best, reversible)
+
+    def _by_pair(self, values: Floats, down: str, across: str) -> pd.DataFrame:
+        names = pd.Index(self.census.names)
+        return pd.DataFrame(values, names.rename(down), names.rename(across), copy=True)

@@ -1,260 +1,346 @@
-"""The marginal likelihood of a family, with the rows in which its child was set left out.
+"""The evidence for a full table.
 
-A variable that the experiments cannot orient against some other has a mixture of BDeu priors. Its score is the
-evidence for the whole family less that for the parents, so equivalent graphs tie.
-Any other has an adaptive prior: Dirichlet rows centred on its own frequencies, with an unknown concentration.
+Each row of the table is Dirichlet about one centre, the child's own frequencies, with a concentration that is summed
+out (the hierarchical prior of MacKay and Peto, 1995). The centre is estimated and not summed out, so it is charged for
+by Laplace's approximation. Without that charge, a table with a cell for every row would cost less than no parents.
+A prior `strength` gives the BDeu prior of Heckerman, Geiger and Chickering (1995) instead.
 """
 
+from __future__ import annotations
+
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import gammaln
 
-from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.base.arrays import Bools, Floats, Ints, sums_by
 from ppltrees.base.compiling import compiled
 from ppltrees.base.errors import LimitError
-from ppltrees.graphs.constraints import Constraints
-from ppltrees.graphs.parent_sets import Parents, scrambled
-from ppltrees.graphs.prior import (
-    ALWAYS_OFFERED,
-    CONCENTRATIONS,
-    MAX_FAMILY_CELLS,
-    MAX_PARENTS,
-    MOST_PRIOR_SHARE,
-    GraphPrior,
-)
-from ppltrees.tables.encoded import EncodedTable
+from ppltrees.graphs.parent_sets import Parents, membership, scrambled, toggled
+from ppltrees.graphs.scores.base import SHIFTED, USUAL, Family, FamilyScore, Regimes, mechanism_groups
+from ppltrees.scm.mechanisms.table import TablePosterior
+from ppltrees.tables.columns import MAX_STATES
+from ppltrees.tables.dirichlet import log_evidence, log_rising
 
+MAX_FAMILY_CELLS = 2**14
 MAX_INDICATOR_BYTES = 2**30
+# Equally likely, from rows that are nearly deterministic to rows that barely differ.
+CONCENTRATIONS = np.array([0.25, 1.0, 3.0, 10.0, 40.0, 160.0])
 LEVELS = len(CONCENTRATIONS)
-TABULATED_COUNTS = 512
+# A prior that outweighed the rows would make any parent free, so the larger ones must weigh under this share of them.
+ALWAYS_OFFERED, MOST_PRIOR_SHARE = 3, 0.25
+TABULATED_COUNTS = 256
+# Rows of indicators are padded to a whole number of vector instructions.
 VECTOR_WIDTH = 32
 
 
 class Rows(NamedTuple):
-    """A complete table's distinct rows, laid out for counting."""
+    """The distinct rows of the discrete columns, laid out for counting."""
 
     codes: NDArray[np.int8]  # (variables, rows)
-    natural: Bools  # (variables, rows)
-    repeats: NDArray[np.int32]  # (rows,)
-    indicators: NDArray[np.uint8]  # (rows, every state but each variable's first, padded)
+    conditions: Ints
+    repeats: NDArray[np.int32]
+    indicators: NDArray[np.uint8]  # (rows, every state but each variable's first)
+    first_indicator: Ints  # (variables,)
+    sizes: Ints  # (variables,)
 
 
-class Model(NamedTuple):
-    """The prior, as the compiled code takes it."""
+class RowPrior(NamedTuple):
+    """The prior of one child's rows. The tables have an entry for each state, then one for the row's total."""
 
-    sizes: Ints
-    offsets: Ints  # Where each variable's states start among all states.
-    allowed: Bools  # (effect, cause)
-    equivalent: Bools  # Which variables have the BDeu prior.
-    # (rows, levels): a row for each state, one for their total, then BDeu's for each number of cells in a table.
-    pseudo_counts: Floats
-    row_for_cells: Ints
-    log_gammas: Floats  # (rows, counts, levels): lgamma(pseudo-count + count)
-    size_weights: Floats
-    table_penalty: float
+    pseudo_counts: Floats  # (states + 1, levels)
+    log_gammas: Floats  # (states + 1, levels)
+    log_risings: Floats  # (states + 1, counts, levels)
+    strength: float  # Of BDeu, and 0 for the hierarchical prior.
+    parameter_price: float
 
 
-def scoring_model(table: EncodedTable, constraints: Constraints, prior: GraphPrior) -> Model:
-    sizes, equivalent = table.sizes, np.asarray(constraints.unorientable.any(axis=0) | (prior.strength is not None))
-    possible = np.arange(MAX_FAMILY_CELLS + 1) == 1
-    for _ in range(MAX_PARENTS + 1) if equivalent.any() else ():
-        cells = np.outer(np.flatnonzero(possible), np.unique(sizes))
-        possible[cells[cells <= MAX_FAMILY_CELLS]] = True
-    adaptive = np.outer(np.concatenate([*table.frequencies, [1.0]]), CONCENTRATIONS)
-    pseudo_counts = np.vstack(
-        [adaptive, np.asarray(prior.strengths(equivalent=True)) / np.flatnonzero(possible)[:, None]]
-    )
-    depth = min(TABULATED_COUNTS, max(64, 2**20 // len(pseudo_counts)))
-    log_gammas = np.empty((len(pseudo_counts), depth, LEVELS))
-    log_gammas[:, 0] = gammaln(pseudo_counts)
-    log_gammas[:, 1:] = np.log(pseudo_counts[:, None] + np.arange(depth - 1)[:, None])
-    return Model(
-        sizes,
-        np.append(0, np.cumsum(sizes)),
-        np.ascontiguousarray(constraints.allowed.T),
-        equivalent,
-        pseudo_counts,
-        len(adaptive) - 1 + np.cumsum(possible),
-        np.cumsum(log_gammas, axis=1, out=log_gammas),
-        prior.log_size_weights(len(sizes)),
-        prior.table_penalty or 0.0,
-    )
+class TableScore(FamilyScore):
+    assumes_shape = False
 
+    def serves(self, child: int) -> bool:
+        return bool(self.data.sizes[child])
 
-def distinct_rows(table: EncodedTable, codes: NDArray[np.int8]) -> tuple[NDArray[np.int8], Bools, NDArray[np.int32]]:
-    """The first three fields of `Rows`. `codes` is the table's own, with any missing cells filled in."""
-    keys = np.zeros(len(codes), dtype=np.uint64)
-    cell_keys = scrambled(np.arange(256 * codes.shape[1])).reshape(-1, 256)
-    cells = (codes.view(np.uint8) | table.intervened.view(np.uint8) << 7).T.copy()
-    for variable, column in enumerate(cells):
-        keys += cell_keys[variable].take(column)
-    groups, distinct = pd.factorize(keys)
-    chosen = np.empty(len(distinct), dtype=np.intp)
-    chosen[groups] = np.arange(len(groups))
-    cells = cells.take(chosen, axis=1)
-    return (cells & 127).view(np.int8), cells < 128, np.bincount(groups).astype(np.int32)
+    def evidence(self, family: Family, rows: Bools) -> float:
+        if not self._fits(family):
+            return -np.inf
+        counts = self.counts(family, rows)
+        by_level = self._evidence_by_level(family.child, counts.reshape(-1, counts.shape[-1]))[1]
+        return float(np.logaddexp.reduce(by_level) - math.log(len(by_level)))
 
+    def fit(self, family: Family, rows: Bools) -> TablePosterior:
+        counts = self.counts(family, rows)
+        priors, by_level = self._evidence_by_level(family.child, counts.reshape(-1, counts.shape[-1]))
+        weights = np.exp(by_level - by_level.max())
+        return TablePosterior(weights / weights.sum(), priors, counts)
 
-def counted_rows(table: EncodedTable, codes: NDArray[np.int8]) -> Rows:
-    states, natural, repeats = distinct_rows(table, codes)
-    width = max(1, -(-int((table.sizes - 1).sum()) // VECTOR_WIDTH)) * VECTOR_WIDTH
-    if width * len(repeats) > MAX_INDICATOR_BYTES:
-        raise LimitError(
-            f"{len(repeats):,} distinct rows times {table.sizes.sum():,} states pass the limit of "
-            f"{MAX_INDICATOR_BYTES:,}; use fewer rows, variables or bins"
+    def counts(self, family: Family, rows: Bools) -> Floats:
+        variables = [*family.parents, family.child]
+        shape = self.data.sizes[variables]
+        cells = cell_indices(shape, [self.data.columns[each] for each in variables])
+        return sums_by(cells, rows, int(shape.prod())).reshape(shape)
+
+    def extensions(self, child: int, bases: Parents, wanted: Bools, regimes: Regimes) -> Floats:
+        held = membership(bases, wanted.shape[1])
+        evidence = self._additions(child, bases, wanted & ~held, regimes)
+        if (removals := np.nonzero(wanted & held))[0].size:
+            smaller = toggled(bases[removals[0]], removals[1], np.full(len(removals[0]), child))
+            alone = np.tile(np.arange(wanted.shape[1]) == child, (len(smaller), 1))
+            evidence[removals] = self._additions(child, smaller, alone, regimes)[:, child]
+        return evidence
+
+    def shift_evidence(self, family: Family, regimes: Regimes, conditions: Bools) -> Floats:
+        """A shifted condition has a table of its own."""
+        if not self._fits(family):
+            return np.full((len(regimes), 2), -np.inf)
+        counts, condition, setting = self._counts_by_condition(family)
+        pooled = counts * (regimes[condition] == USUAL)[:, None]
+        totals = np.stack([np.bincount(setting, column) for column in pooled.T], axis=1, dtype=np.float64)
+        priors, by_level = self._evidence_by_level(
+            family.child, totals, int(self.data.sizes[list(family.parents)].prod())
         )
-    indicators = np.zeros((len(repeats), width), dtype=np.uint8)
-    _mark_states(states, table.sizes, indicators)
-    return Rows(states, natural, repeats, indicators)
+        prior, others = priors[by_level.argmax()], totals[setting] - pooled
+        evidence = np.empty((len(regimes), 2))
+        for regime, by_group in (
+            (USUAL, log_evidence(counts + others, prior) - log_evidence(others, prior)),
+            (SHIFTED, log_evidence(counts, prior)),
+        ):
+            evidence[:, regime] = np.bincount(condition, by_group, len(regimes))
+        return evidence
+
+    def cut_evidence(self, child: int) -> Floats:
+        """An experimenter sets the states evenly, or as they occur, or in some other way (Jeffreys' prior)."""
+        counts, condition, _ = self._counts_by_condition(Family(child, ()))
+        states = counts.shape[1]
+        ways = [-math.log(states) * counts.sum(axis=1), counts @ np.log(self._centres[child])]
+        by_group = np.logaddexp.reduce([*ways, log_evidence(counts, np.full(states, 0.5))]) - math.log(3)
+        return sums_by(condition, by_group, len(self.data.conditions))
+
+    def cost(self, child: int) -> float:
+        return float(self._rows.indicators.size + 2**13 * len(self.data.names))
+
+    def _fits(self, family: Family) -> bool:
+        return 0 < math.prod(self.data.sizes[[*family.parents, family.child]].tolist()) <= MAX_FAMILY_CELLS
+
+    def _additions(self, child: int, bases: Parents, wanted: Bools, regimes: Regimes) -> Floats:
+        rows, evidence = self._rows, np.zeros(wanted.shape)
+        if wanted.sum() == wanted[:, child].sum():
+            rows = rows._replace(indicators=rows.indicators[:, :0].copy())
+        for conditions in mechanism_groups(regimes):
+            weights = rows.repeats * conditions[rows.conditions]
+            evidence += _score_additions(rows, weights, self._row_prior(child), child, bases, wanted)
+        return evidence
+
+    def _evidence_by_level(self, child: int, counts: Floats, settings: int | None = None) -> tuple[Floats, Floats]:
+        """Each concentration's pseudo-counts, (levels, states), and its evidence."""
+        settings, states = settings or len(counts), counts.shape[1]
+        price = (self.prior.table_penalty or 0.0) * settings * (states - 1)
+        if self.prior.strength is not None:
+            priors = np.full((1, states), self.prior.strength / (settings * states))
+            return priors, np.array([log_evidence(counts, priors[0]).sum() - price])
+        rows, seen = int(counts.sum()), int(counts.any(axis=1).sum())
+        offered = CONCENTRATIONS[: levels_offered(settings, rows)]
+        priors = np.outer(offered, self._centres[child])
+        charges = [centre_charge(each, states, seen, rows) for each in offered]
+        return priors, np.array([log_evidence(counts, prior).sum() for prior in priors]) - charges - price
+
+    def _counts_by_condition(self, family: Family) -> tuple[Floats, Ints, Ints]:
+        """The child's counts for each condition and parent setting that occur together, and which those are."""
+        rows, parents, states = self._rows, list(family.parents), self.data.sizes[family.child]
+        settings = int(self.data.sizes[parents].prod())
+        setting = cell_indices(self.data.sizes[parents], list(rows.codes[parents]))
+        groups, keys = pd.factorize(rows.conditions.astype(np.int64) * settings + setting)
+        counts = sums_by(groups * states + rows.codes[family.child], rows.repeats, len(keys) * states)
+        return counts.reshape(-1, states), keys // settings, keys % settings
+
+    @cached_property
+    def _centres(self) -> list[Floats]:
+        """Each variable's frequencies where it was not set, with one more count for each state."""
+        centres = []
+        for variable, (column, size) in enumerate(zip(self.data.columns, self.data.sizes, strict=True)):
+            counts = 1 + np.bincount(column, self.data.natural(variable), size) if size else np.ones(0)
+            centres.append(counts / counts.sum())
+        return centres
+
+    def _row_prior(self, child: int) -> RowPrior:
+        pseudo_counts = np.outer(np.append(self._centres[child], 1.0), CONCENTRATIONS)
+        return _tabulated(pseudo_counts, self.prior.strength or 0.0, self.prior.table_penalty or 0.0)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        data, discrete = self.data, np.flatnonzero(self.data.sizes)
+        cell_keys = scrambled(len(data.names) * MAX_STATES + len(data.conditions))
+        keys = cell_keys[::-1][data.conditions.of_row]
+        for variable in discrete:
+            keys += cell_keys[variable * MAX_STATES :].take(data.columns[variable])
+        groups, distinct = pd.factorize(keys)
+        chosen = np.empty(len(distinct), dtype=np.intp)
+        chosen[groups] = np.arange(len(groups))
+        first_indicator = np.append(0, np.cumsum(np.maximum(data.sizes - 1, 0)))
+        width = -(-int(first_indicator[-1]) // VECTOR_WIDTH) * VECTOR_WIDTH
+        if width * len(chosen) > MAX_INDICATOR_BYTES:
+            raise LimitError(
+                f"{len(chosen):,} distinct rows times {data.sizes.sum():,} states pass the limit of "
+                f"{MAX_INDICATOR_BYTES:,}; use fewer rows or variables"
+            )
+        codes = np.zeros((len(data.names), len(chosen)), dtype=np.int8)
+        for variable in discrete:
+            codes[variable] = data.columns[variable][chosen]
+        indicators = _indicators(codes, first_indicator, width)
+        repeats = np.bincount(groups).astype(np.int32)
+        return Rows(codes, data.conditions.of_row[chosen], repeats, indicators, first_indicator, data.sizes)
 
 
-@compiled
-def _mark_states(codes: NDArray[np.int8], sizes: Ints, indicators: NDArray[np.uint8]) -> None:
-    for row in range(codes.shape[1]):
-        column = -1
-        for variable in range(len(sizes)):
-            if codes[variable, row] > 0:
-                indicators[row, column + codes[variable, row]] = 1
-            column += sizes[variable] - 1
-
-
-@compiled
-def score_extensions(rows: Rows, model: Model, children: Ints, bases: Parents, lowest: Ints, scores: Floats) -> None:
-    """Fill `scores`, (bases, variables), with the log posterior weight of each base plus one more parent.
-
-    One pass over the rows counts for every candidate from `lowest` up. The child's own place gets the base alone.
-    """
-    sizes, total_rows = model.sizes, len(rows.repeats)
-    setting = np.empty(total_rows, np.int32)
-    slots = np.empty(MAX_FAMILY_CELLS, np.int32)
-    sums, cell = np.empty((2, LEVELS)), np.empty(128, np.int64)
-    for task in range(len(children)):
-        child, states, settings, size = children[task], sizes[children[task]], 1, 0
-        for row in range(total_rows):
-            setting[row] = 0
-        while size < MAX_PARENTS and bases[task, size] >= 0:
-            parent = bases[task, size]
-            values, stride = rows.codes[parent], np.int32(settings)
-            for row in range(total_rows):
-                setting[row] += stride * np.int32(values[row])
-            settings *= sizes[parent]
-            size += 1
-        counts, totals = _count(rows, child, states, setting, settings, slots)
-        for candidate in range(len(sizes)):
-            extra = 1 if candidate == child else sizes[candidate]
-            open_to = model.allowed[child, candidate] and candidate >= lowest[task] and size < MAX_PARENTS
-            for position in range(size):
-                open_to &= bases[task, position] != candidate
-            if candidate == child or (open_to and settings * extra * states <= MAX_FAMILY_CELLS):
-                column = model.offsets[candidate] - candidate
-                scores[task, candidate] = (
-                    _log_marginal(model, child, counts, totals, column, extra, settings * extra, sums, cell)
-                    + model.size_weights[size + (candidate != child)]
-                    - model.table_penalty * settings * extra * (states - 1)
-                )
-            else:
-                scores[task, candidate] = -np.inf
-
-
-@compiled
-def _count(rows: Rows, child: int, states: int, setting: Ints, settings: int, slots: Ints) -> tuple[Ints, Ints]:
-    """For each setting that occurs and each state of the child: the sum of the indicators, and the number of rows."""
-    natural, values, indicators, used = rows.natural[child], rows.codes[child], rows.indicators, 0
-    for each in range(settings):
-        slots[each] = -1
-    for row in range(len(setting)):
-        if natural[row] and slots[setting[row]] < 0:
-            slots[setting[row]] = used
-            used += 1
-    counts, totals = np.zeros((used * states, indicators.shape[1]), np.int32), np.zeros(used * states, np.int32)
-    for row in range(len(setting)):
-        if natural[row]:
-            place, repeats = np.uint64(slots[setting[row]] * states + values[row]), rows.repeats[row]
-            totals[place] += repeats
-            for column in range(indicators.shape[1]):
-                counts[place, column] += repeats * indicators[row, column]
-    return counts, totals
-
-
-@compiled
-def _log_marginal(
-    model: Model,
-    child: int,
-    counts: Ints,
-    totals: Ints,
-    column: int,
-    extra: int,
-    settings: int,
-    sums: Floats,
-    cell: Ints,
-) -> float:
-    """Each counted setting splits into `extra`, by the indicators from `column` on.
-
-    `sums` gathers each level's terms for the cells, and for their totals over the child's states.
-    """
-    states, equivalent, seen = model.sizes[child], model.equivalent[child], 0
-    log_gammas, pseudo_counts = model.log_gammas, model.pseudo_counts
-    first_row = model.row_for_cells[settings * states] if equivalent else model.offsets[child]
-    total_row = model.row_for_cells[settings] if equivalent else model.offsets[-1]
-    for level in range(LEVELS):
-        sums[0, level] = sums[1, level] = 0.0
-    for start in range(0, len(totals), states):
-        for value in range(extra):
-            total = 0
-            for state in range(states):
-                if value < extra - 1:
-                    cell[state] = counts[start + state, column + value]
-                else:
-                    cell[state] = totals[start + state]
-                    for other in range(extra - 1):
-                        cell[state] -= counts[start + state, column + other]
-                total += cell[state]
-            cell[states] = total
-            seen += total
-            for state in range(states + 1 if total else 0):
-                count, part = cell[state], int(state == states)
-                row = total_row if part else first_row if equivalent else first_row + state
-                if count < log_gammas.shape[1]:
-                    for level in range(LEVELS):
-                        sums[part, level] += log_gammas[row, count, level] - log_gammas[row, 0, level]
-                else:
-                    for level in range(LEVELS):
-                        sums[part, level] += _stirling(count + pseudo_counts[row, level]) - log_gammas[row, 0, level]
-    for level in range(LEVELS):
-        if equivalent:
-            whole = model.row_for_cells[1]
-            shared = math.lgamma(seen + pseudo_counts[whole, level]) - log_gammas[whole, 0, level]
-            sums[0, level], sums[1, level] = sums[0, level] - shared, sums[1, level] - shared
-        else:
-            sums[0, level] -= sums[1, level]
-    offered = levels_offered(1 if equivalent else settings, seen)
-    return _log_sum(sums, 0, offered) - (_log_sum(sums, 1, offered) if equivalent else math.log(offered))
-
-
-@compiled
-def _stirling(large: float) -> float:
-    return (large - 0.5) * math.log(large) - large + 0.9189385332046727 + 1 / (12 * large)
-
-
-@compiled
-def _log_sum(logs: Floats, row: int, count: int) -> float:
-    peak, mass = -np.inf, 0.0
-    for level in range(count):
-        peak = max(peak, logs[row, level])
-    for level in range(count):
-        if logs[row, level] > peak - 30:
-            mass += math.exp(logs[row, level] - peak)
-    return peak + math.log(mass)
+def cell_indices(sizes: Ints, columns: list[NDArray[np.int8]]) -> Ints:
+    """Each row's position in the joint table of the columns, the last fastest."""
+    cells = np.zeros(1, dtype=np.int32)
+    for size, column in zip(sizes.tolist(), columns, strict=True):
+        cells = cells * size + column
+    return cells
 
 
 @compiled
 def levels_offered(settings: int, rows: int) -> int:
-    """How many concentrations a table may have. A prior that outweighed the rows would make any parent free."""
     offered = ALWAYS_OFFERED
     while offered < LEVELS and CONCENTRATIONS[offered] * settings <= MOST_PRIOR_SHARE * rows:
         offered += 1
     return offered
+
+
+@compiled
+def centre_charge(concentration: float, states: int, settings_seen: int, rows: int) -> float:
+    """Half a log for each free frequency, of the rows' worth that tells of the centre against a flat prior's."""
+    rows_each = rows / max(settings_seen, 1)
+    effective_rows = rows * (1 + concentration) / (rows_each + concentration)
+    return (states - 1) / 2 * math.log1p(effective_rows / states)
+
+
+@compiled
+def _indicators(codes: NDArray[np.int8], first_indicator: Ints, width: int) -> NDArray[np.uint8]:
+    indicators = np.zeros((codes.shape[1], width), dtype=np.uint8)
+    for row in range(codes.shape[1]):
+        for variable in range(len(codes)):
+            if codes[variable, row] > 0:
+                indicators[row, first_indicator[variable] + codes[variable, row] - 1] = 1
+    return indicators
+
+
+@compiled
+def _tabulated(pseudo_counts: Floats, strength: float, parameter_price: float) -> RowPrior:
+    log_gammas = np.empty_like(pseudo_counts)
+    log_risings = np.zeros((len(pseudo_counts), TABULATED_COUNTS, LEVELS))
+    for state in range(len(pseudo_counts)):
+        for level in range(LEVELS):
+            log_gammas[state, level] = math.lgamma(pseudo_counts[state, level])
+            for count in range(1, TABULATED_COUNTS):
+                log_risings[state, count, level] = log_rising(
+                    pseudo_counts[state, level], log_gammas[state, level], count
+                )
+    return RowPrior(pseudo_counts, log_gammas, log_risings, strength, parameter_price)
+
+
+@compiled
+def _score_additions(rows: Rows, weights: Ints, prior: RowPrior, child: int, bases: Parents, wanted: Bools) -> Floats:
+    """One pass over the rows counts for every variable that could join a base."""
+    evidence = np.full(wanted.shape, -np.inf)
+    sizes, states = rows.sizes, rows.sizes[child]
+    setting = np.empty(len(weights), np.int32)
+    sums, cell = np.empty(LEVELS), np.empty(states + 1, np.int64)
+    for base in range(len(bases)):
+        settings = _number_settings(rows, bases[base], MAX_FAMILY_CELLS // states, setting)
+        if not settings:
+            continue
+        counts, totals = _count(rows, weights, child, setting, settings)
+        for added in range(len(sizes)):
+            split = 1 if added == child else sizes[added]
+            if wanted[base, added] and 0 < settings * split * states <= MAX_FAMILY_CELLS:
+                indicators = counts[:, rows.first_indicator[added] : rows.first_indicator[added] + split - 1]
+                evidence[base, added] = _log_marginal(prior, indicators, totals, settings * split, sums, cell)
+    return evidence
+
+
+@compiled
+def _number_settings(rows: Rows, parents: Parents, most: int, setting: Ints) -> int:
+    """Give each row the number of its parents' setting. Returns how many there are, or 0 if they fit no table."""
+    settings = 1
+    for row in range(len(setting)):
+        setting[row] = 0
+    for parent in parents:
+        if parent < 0:
+            break
+        values, stride = rows.codes[parent], np.int32(settings)
+        settings *= rows.sizes[parent]
+        if not 0 < settings <= most:
+            return 0
+        for row in range(len(setting)):
+            setting[row] += stride * np.int32(values[row])
+    return settings
+
+
+@compiled
+def _count(rows: Rows, weights: Ints, child: int, setting: Ints, settings: int) -> tuple[Ints, Ints]:
+    """For each setting that occurs and each state of the child: the sum of the indicators, and the number of rows."""
+    values, states, indicators = rows.codes[child], rows.sizes[child], rows.indicators
+    slots, used = np.full(settings, -1, np.int32), 0
+    for row in range(len(setting)):
+        if weights[row] and slots[setting[row]] < 0:
+            slots[setting[row]] = used
+            used += 1
+    counts = np.zeros((used * states, indicators.shape[1]), np.int32)
+    totals = np.zeros(used * states, np.int32)
+    for row in range(len(setting)):
+        if weights[row]:
+            place, weight = np.uint64(slots[setting[row]] * states + values[row]), weights[row]
+            totals[place] += weight
+            for column in range(indicators.shape[1]):
+                counts[place, column] += weight * indicators[row, column]
+    return counts, totals
+
+
+@compiled
+def _log_marginal(prior: RowPrior, indicators: Ints, totals: Ints, settings: int, sums: Floats, cell: Ints) -> float:
+    """Each counted setting is split by the added parent, whose first state has the rows that no indicator marks."""
+    pseudo_counts, log_gammas, log_risings = prior.pseudo_counts, prior.log_gammas, prior.log_risings
+    states, marked, rows, seen = len(cell) - 1, indicators.shape[1], 0, 0
+    flat = prior.strength / (settings * states)
+    flat_gammas = (math.lgamma(flat), math.lgamma(flat * states)) if flat else (0.0, 0.0)
+    for level in range(LEVELS):
+        sums[level] = 0.0
+    for start in range(0, len(totals), states):
+        for value in range(marked + 1):
+            cell[states] = 0
+            for state in range(states):
+                if value < marked:
+                    cell[state] = indicators[start + state, value]
+                else:
+                    cell[state] = totals[start + state]
+                    for other in range(marked):
+                        cell[state] -= indicators[start + state, other]
+                cell[states] += cell[state]
+            if not cell[states]:
+                continue
+            rows, seen = rows + cell[states], seen + 1
+            for state in range(states + 1):
+                count, is_total = cell[state], state == states
+                sign = -1.0 if is_total else 1.0
+                if flat:
+                    sums[0] += sign * log_rising(flat * states if is_total else flat, flat_gammas[int(is_total)], count)
+                elif count < TABULATED_COUNTS:
+                    for level in range(LEVELS):
+                        sums[level] += sign * log_risings[state, count, level]
+                else:
+                    for level in range(LEVELS):
+                        sums[level] += sign * log_rising(pseudo_counts[state, level], log_gammas[state, level], count)
+    price = prior.parameter_price * settings * (states - 1)
+    if flat:
+        return float(sums[0]) - price
+    offered, peak, mass = levels_offered(settings, rows), -np.inf, 0.0
+    for level in range(offered):
+        sums[level] -= centre_charge(CONCENTRATIONS[level], states, seen, rows)
+        peak = max(peak, sums[level])
+    for level in range(offered):
+        mass += math.exp(sums[level] - peak)
+    return peak + math.log(mass / offered) - price

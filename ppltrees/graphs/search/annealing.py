@@ -1,86 +1,103 @@
 """Finding where the posterior lies: annealed chains that pool their gains while the catalogue grows around them."""
 
-from functools import partial
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ppltrees.base.arrays import Floats
+from ppltrees.base.arrays import Bools
 from ppltrees.base.progress import report
 from ppltrees.base.threads import in_parallel
-from ppltrees.graphs.parent_sets import causal_order, edge_shares
+from ppltrees.graphs.parent_sets import Parents, causal_order, edge_shares, joined, membership
+from ppltrees.graphs.search.blocks import Schedule
 from ppltrees.graphs.search.candidates import add_beam, add_reversals
-from ppltrees.graphs.search.catalogue import Catalogue, Choices
-from ppltrees.graphs.search.chains import Chain, block_partners
+from ppltrees.graphs.search.catalogue import Catalogue
+from ppltrees.graphs.search.chains import Chain, block_partners, graphs_of
 
 BLOCK_SIZE = 7
-COOLING_STEPS = 8
-MOST_ROUNDS = 40
+MOST_ROUNDS = 60
+# Evidence grows with the rows, so a round starts at a temperature of the rows over one of these, in turn.
+ROWS_A_DEGREE = (100, 400)
+COOLING_STEPS, COLDEST = 8, 0.05
+# Chains search alone for these rounds, and the search ends after these without gaining a nat (more, if it is large).
+ROUNDS_APART, PATIENCE = 2, 3
 # A chain keeps its own answer unless another's is better by this much, so that close rivals reach the diagnostics.
 DECISIVE_GAIN = 4.0
 
 
-def search(catalogue: Catalogue, chains: list[Chain]) -> None:
-    """Move each chain to the best graph that it can find, and leave the catalogue filled around them."""
-    size, rows = catalogue.size, int(catalogue.rows.repeats.sum())
-    graphs = np.stack([chain.graph for chain in chains])
-    add_beam(catalogue, catalogue.smallest_graph)
-    catalogue.surround(graphs)
-    for chain in chains:
-        chain.scores = catalogue.scores_of(chain.graph)
+def search(catalogue: Catalogue, chains: list[Chain], fresh: Bools) -> Parents:
+    """Move each chain to the best graph that it can find, and return the best of all.
+
+    `fresh` marks the variables whose sets have yet to be grown. The catalogue is left filled around the chains.
+    """
+    add_beam(catalogue, catalogue.smallest_graph, fresh)
+    _surround(catalogue, chains)
     best, idle = -np.inf, 0
     for attempt in range(MOST_ROUNDS):
-        report("Searching graphs", attempt, detail=f"{len(catalogue.scores):,} parent sets")
-        choices = catalogue.choices(improving_only=True)
-        temperatures = np.append(np.geomspace(max(2.0, rows / (100, 400)[attempt % 2]), 1.0, COOLING_STEPS), 0.05)
-        partners = block_partners(choices, edge_shares(graphs))
-        trials = in_parallel(partial(_anneal, choices=choices, partners=partners, temperatures=temperatures), chains)
-        ends = [trial.graph for trial in trials]
+        report("Searching graphs", attempt, detail=f"{len(catalogue.entries.keys):,} parent sets")
+        trials = _annealed(catalogue, chains, ROWS_A_DEGREE[attempt % len(ROWS_A_DEGREE)])
+        _surround(catalogue, [*chains, *trials])
         for position, trial in enumerate(trials):
-            worse, better = sorted((chains[position], trial), key=lambda chain: chain.scores.sum())
+            worse, better = sorted((chains[position], trial), key=_total)
             _adopt(better, worse, 1e-6)
             chains[position] = better
-        if attempt >= 2:
+        if attempt >= ROUNDS_APART:
             _pool(chains)
-        graphs, leader = np.stack([chain.graph for chain in chains]), max(chains, key=lambda chain: chain.scores.sum())
-        catalogue.surround(np.concatenate([graphs, ends]))
-        add_reversals(catalogue, graphs)
-        best, idle = max(best, leader.scores.sum()), idle + 1 if leader.scores.sum() < best + 1 else 0
+        add_reversals(catalogue, graphs_of(chains))
+        leader = max(chains, key=_total)
+        idle = idle + 1 if _total(leader) < best + 1 else 0
+        best = max(best, _total(leader))
         if idle == 1:
-            add_beam(catalogue, leader.graph)
-        if idle >= 3 + size // 50:
+            add_beam(catalogue, leader.graph, np.ones(catalogue.size, dtype=bool))
+        if idle >= PATIENCE + catalogue.size // 50:
             break
+    return leader.graph
 
 
-def _anneal(chain: Chain, choices: Choices, partners: Floats, temperatures: Floats) -> Chain:
-    trial = Chain(chain.graph.copy(), chain.scores.copy(), chain.random)
-    trial.run(choices, partners, BLOCK_SIZE, temperatures, len(chain.graph) // 4 + 1)
-    return trial
+def _total(chain: Chain) -> float:
+    return float(chain.scores.sum())
+
+
+def _surround(catalogue: Catalogue, chains: Sequence[Chain]) -> None:
+    """This also replaces any estimate among the chains' scores by the exact one."""
+    catalogue.surround(graphs_of(chains))
+    for chain in chains:
+        chain.scores = catalogue.scores_of(chain.graph)
+
+
+def _annealed(catalogue: Catalogue, chains: Sequence[Chain], rows_a_degree: float) -> list[Chain]:
+    choices, hottest = catalogue.choices(improving_only=True), max(2.0, catalogue.weights.data.rows / rows_a_degree)
+    temperatures = np.append(np.geomspace(hottest, 1.0, COOLING_STEPS), COLDEST)
+    partners = block_partners(choices, edge_shares(graphs_of(chains)))
+    schedule, trials = Schedule(temperatures, catalogue.size // 4 + 1, BLOCK_SIZE, partners), list(map(replace, chains))
+    in_parallel(lambda trial: trial.run(choices, schedule), trials)
+    return trials
 
 
 def _pool(chains: list[Chain]) -> None:
-    leader, *others = sorted(chains, key=lambda chain: -chain.scores.sum())
+    leader, *others = sorted(chains, key=_total, reverse=True)
     for other in others:
         _adopt(leader, other, DECISIVE_GAIN)
     for other in others:
         _adopt(other, leader, DECISIVE_GAIN)
-        if other.scores.sum() < leader.scores.sum() - 3 * DECISIVE_GAIN:
-            other.graph, other.scores = leader.graph.copy(), leader.scores.copy()
+        if _total(other) < _total(leader) - 3 * DECISIVE_GAIN:
+            other.graph, other.scores = leader.graph, leader.scores
 
 
 def _adopt(chain: Chain, donor: Chain, least_gain: float) -> None:
     """Take over each connected group of the donor's differing families that gains enough and makes no cycle."""
-    differs = np.append((chain.graph != donor.graph).any(axis=1), False)
     if not (donor.scores > chain.scores).any():
         return
-    both = np.hstack([chain.graph, donor.graph])
-    unshared = (both[:, :, None] == both[:, None, :]).sum(axis=2) == 1
-    children, position = np.nonzero(unshared & differs[both])
-    links = coo_array((np.ones(len(children)), (children, both[children, position])), shape=(len(both),) * 2)
-    _, groups = connected_components(links, directed=False)
+    own, offered = joined([chain.graph[None], donor.graph[None]])
+    unshared = membership(own, len(own)) ^ membership(offered, len(own))
+    _, groups = connected_components(coo_array(unshared & unshared.any(axis=1)), directed=False)
     gains = np.bincount(groups, donor.scores - chain.scores)
     for group in np.flatnonzero(gains > least_gain):
-        graph = np.where((groups == group)[:, None], donor.graph, chain.graph)
+        graph = np.where((groups == group)[:, None], offered, own)
         if causal_order(graph) is not None:
-            chain.graph, chain.scores = graph, np.where(groups == group, donor.scores, chain.scores)
+            own = chain.graph = graph
+            chain.scores = np.where(groups == group, donor.scores, chain.scores)

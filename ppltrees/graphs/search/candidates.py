@@ -1,72 +1,83 @@
 """Which parent sets are worth scoring: all the small ones, a beam of larger ones, and those that turn an edge."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.base.progress import report
-from ppltrees.graphs.parent_sets import NO_PARENT, Parents, causal_order, edge_shares, family_keys, in_order
-from ppltrees.graphs.search.catalogue import Catalogue, extension_scores, with_parent
+from ppltrees.graphs.parent_sets import (
+    Parents,
+    descendants,
+    edge_shares,
+    family_keys,
+    from_membership,
+    joined,
+    membership,
+    toggled,
+)
+from ppltrees.graphs.search.catalogue import Catalogue
 
-# Cells counted to try every pair of parents, and then every larger set: some parents matter only together.
+# The arithmetic spent on every pair of parents, since some matter only together, and then on every larger set.
 MOST_PAIR_WORK = 2 * 10**11
 MOST_DEEPER_WORK = 2**31
 # The beam gives up on a variable once its sets have fallen this far below its best.
 BEAM_PATIENCE = 12.0
 MOST_BEAM_WIDTH = 12
+# A variable whose bases cost more than this gets a beam of one.
+COSTLY = 10**8
 
 
-def add_small_sets(catalogue: Catalogue) -> None:
-    size, budget = catalogue.size, MOST_PAIR_WORK
-    children, bases, lowest = np.arange(size), catalogue.smallest_graph, np.zeros(size, dtype=np.int64)
-    optional, cost = catalogue.model.allowed & ~catalogue.required.T, catalogue.rows.indicators.size + 2**13 * size
-    while budget > 0:
-        base, added = np.nonzero(optional[children] & (np.arange(size) >= lowest[:, None]) & (bases[:, -2:-1] < 0))
-        if not 0 < len(base) * cost <= budget:
-            break
-        children, bases = children[base], with_parent(bases[base], added, children[base])
-        fit = catalogue.admits(children, bases)
-        children, bases, lowest = children[fit], bases[fit], added[fit] + 1
+def add_small_sets(catalogue: Catalogue, wanted: Bools) -> None:
+    size, budget, costs = catalogue.size, float(MOST_PAIR_WORK), catalogue.weights.costs
+    constraints = catalogue.weights.constraints
+    optional = (constraints.allowed & ~constraints.required).T
+    children = np.flatnonzero(wanted)
+    bases, lowest = catalogue.smallest_graph[children], np.zeros_like(children)
+    while True:
+        base, added = np.nonzero(optional[children] & (np.arange(size) >= lowest[:, None]))
+        work = costs[children[base]].sum()
+        if not 0 < work <= budget:
+            return
+        children, lowest = children[base], added + 1
+        bases = toggled(bases[base], added, children)
         catalogue.extend(children, bases, "Scoring parent sets")
-        budget = min(budget, MOST_DEEPER_WORK) - len(base) * cost
+        budget = min(budget, MOST_DEEPER_WORK) - work
 
 
-def add_beam(catalogue: Catalogue, graph: Parents) -> None:
+def add_beam(catalogue: Catalogue, graph: Parents, wanted: Bools) -> None:
     """Grow each variable's best few sets, from among the variables that do not descend from it in `graph`."""
-    size, closed = catalogue.size, _descendants(graph)
-    width, best = min(MOST_BEAM_WIDTH, 3 + size // 25), catalogue.scores_of(catalogue.smallest_graph)
-    children, bases = np.arange(size), catalogue.smallest_graph
-    found: list[tuple[Ints, Parents]] = []
+    size, closed, weights = catalogue.size, descendants(graph), catalogue.weights
+    widths = np.where(weights.costs > COSTLY, 1, min(MOST_BEAM_WIDTH, 3 + size // 25))
+    best = catalogue.scores_of(catalogue.smallest_graph)
+    children = np.flatnonzero(wanted)
+    bases = catalogue.smallest_graph[children]
+    found: list[tuple[Ints, Parents]] = [(children, bases)]
     while len(children):
         report("Growing parent sets", len(found))
-        scores = extension_scores(catalogue.rows, catalogue.model, children, bases, np.zeros_like(children))
-        base, added = np.nonzero(~closed[children] & (scores > best[children, None] - BEAM_PATIENCE))
-        children, bases, values = children[base], with_parent(bases[base], added, children[base]), scores[base, added]
+        open_to = ~closed[children] & ~membership(bases, size)
+        scores = weights.neighbours(children, bases, open_to)
+        base, added = np.nonzero(open_to & (scores > best[children, None] - BEAM_PATIENCE))
+        children, values = children[base], scores[base, added]
+        bases = toggled(bases[base], added, children)
         distinct = np.unique(family_keys(children, bases, size), return_index=True)[1]
         ranked = distinct[np.lexsort((-values[distinct], children[distinct]))]
-        ranked = ranked[np.arange(len(ranked)) - np.searchsorted(children[ranked], children[ranked]) < width]
+        ranks = np.arange(len(ranked)) - np.searchsorted(children[ranked], children[ranked])
+        ranked = ranked[ranks < widths[children[ranked]]]
         children, bases, values = children[ranked], bases[ranked], values[ranked]
         promising = values > best[children] - BEAM_PATIENCE / 4
         found.append((children[promising], bases[promising]))
         np.maximum.at(best, children, values)
-    catalogue.extend(np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found]))
+    catalogue.extend(np.concatenate([each[0] for each in found]), joined([each[1] for each in found]))
 
 
 def add_reversals(catalogue: Catalogue, graphs: Parents) -> None:
     """What a cause might have for parents if an edge were turned: its effect, with its own parents or the effect's."""
-    causes, effects = np.nonzero((edge_shares(graphs) > 0) & catalogue.model.allowed)
-    own, theirs = graphs[:, causes], graphs[:, effects]
-    theirs = np.where(theirs == causes[:, None], NO_PARENT, theirs)
-    bases = in_order(np.concatenate([own, theirs])).reshape(-1, graphs.shape[-1])
-    children, added = (np.tile(each, 2 * len(graphs)) for each in (causes, effects))
-    fresh = (bases != added[:, None]).all(axis=1) & (bases[:, -1] == NO_PARENT)
-    children, bases = children[fresh], with_parent(bases[fresh], added[fresh], children[fresh])
+    size, weights = catalogue.size, catalogue.weights
+    turnable = (edge_shares(graphs) > 0) & weights.constraints.allowed.T & (weights.costs <= COSTLY)[:, None]
+    causes, effects = np.nonzero(turnable)
+    held = membership(np.concatenate([graphs[:, causes], graphs[:, effects]]), size)
+    held[:, np.arange(len(causes)), causes], held[:, np.arange(len(causes)), effects] = False, True
+    children, bases = np.tile(causes, len(held)), from_membership(held.reshape(-1, size))
     fit = catalogue.admits(children, bases)
     catalogue.extend(children[fit], bases[fit])
-
-
-def _descendants(graph: Parents) -> Bools:
-    """(variable, its descendant), each counting as its own."""
-    reaches = np.eye(len(graph) + 1, len(graph), dtype=bool)
-    for child in reversed(causal_order(graph) or []):
-        reaches[graph[child]] |= reaches[child]
-    return reaches[:-1]

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.progress import report
-from ppltrees.base.threads import in_parallel
-from ppltrees.graphs.parent_sets import NO_PARENT, Parents, distinct_families, family_keys, from_adjacency, in_order
-from ppltrees.graphs.prior import MAX_FAMILY_CELLS, MAX_PARENTS
-from ppltrees.graphs.scores.tables import Model, Rows, score_extensions
+from ppltrees.graphs.parent_sets import (
+    NO_PARENT,
+    Parents,
+    distinct_families,
+    family_keys,
+    from_adjacency,
+    joined,
+    membership,
+    toggled,
+    trimmed,
+)
+from ppltrees.graphs.scores.weights import FamilyWeights
 
-# A set whose log weight is this far below a subset's is dropped. With few variables, far more can be kept.
+# A set whose log weight is this far below a subset's is dropped. With few variables, twice as far.
 LOG_MARGIN = 7.5
 FEW_VARIABLES = 14
-CELLS_PER_TASK = 2**26
-SCORES_AT_ONCE = 2**22
-GROWTH_WORK = 2**26
+# Trying every swap of one parent for another takes a base for each parent, so larger families only gain and lose one.
+MOST_PARENTS_SWAPPED = 5
+SCORES_AT_ONCE = 2**21
+# The arithmetic that one round of warm-up may spend on growth.
+GROWTH_WORK = 2**27
+# A family in this share of the warm-up's graphs is scored again whenever the missing cells are redrawn.
 USUAL_SHARE = 0.01
 
 
@@ -30,114 +42,142 @@ class Choices(NamedTuple):
     scores: Floats
 
 
+class Entries(NamedTuple):
+    """A row for each set. `improves` is False for one known to be worse than a subset, which no best graph holds."""
+
+    keys: NDArray[np.uint64]
+    children: Ints
+    parents: Parents
+    scores: Floats
+    improves: Bools
+    is_estimate: Bools
+
+    def take(self, rows: Ints | Bools) -> Entries:
+        return Entries(*(column[rows] for column in self))  # type: ignore[arg-type]
+
+    def merged(self, newer: Entries) -> Entries:
+        """In the order of the keys. An exact score stands, and of two estimates the newer does."""
+        pairs: list[Any] = list(zip(newer, self, strict=True))
+        columns: list[Any] = [joined(pair) if pair[0].ndim == 2 else np.concatenate(pair) for pair in pairs]
+        both = Entries(*columns)
+        order = np.lexsort((both.is_estimate, both.keys))
+        firsts = np.flatnonzero(np.diff(both.keys[order], prepend=~both.keys[order[:1]]))
+        return both.take(order[firsts])._replace(improves=np.logical_and.reduceat(both.improves[order], firsts))
+
+
 class Catalogue:
-    def __init__(self, rows: Rows, model: Model, required: Bools) -> None:
-        self.rows, self.model, self.required = rows, model, required
-        self.size = len(model.sizes)
-        self.smallest_graph = from_adjacency(required)
-        self.children: Ints = np.empty(0, dtype=np.int64)
-        self.parents: Parents = np.empty((0, MAX_PARENTS), dtype=np.int16)
-        self.scores = np.empty(0)
-        self._keys = self._extended = np.empty(0, dtype=np.uint64)
-        self._improves = np.empty(0, dtype=bool)
+    def __init__(self, weights: FamilyWeights) -> None:
+        self.weights, self.size = weights, weights.size
+        self.smallest_graph = from_adjacency(weights.constraints.required)
+        none = np.empty(0, dtype=np.int64)
+        self.entries = Entries(none.astype(np.uint64), none, self.smallest_graph[:0], np.empty(0), none > 0, none > 0)
+        self._extended = self.entries
         self._sorted: dict[bool, Choices] = {}
-        self._usual: tuple[Ints, Parents] = self.children, self.parents
+        self._usual: tuple[Ints, Parents] = none, self.entries.parents
         self._floors = np.full(self.size, -np.inf)
-        self.extend(np.arange(self.size), self.smallest_graph)
+        self.forget(np.ones(self.size, dtype=bool))
+
+    def forget(self, children: Bools) -> None:
+        """Start again for these variables, whose weights have changed."""
+        self.entries, self._extended = (each.take(~children[each.children]) for each in (self.entries, self._extended))
+        self._floors[children] = -np.inf
+        self.extend(np.flatnonzero(children), self.smallest_graph[children])
         self._floors = self.scores_of(self.smallest_graph)
 
     def extend(self, children: Ints, bases: Parents, stage: str = "") -> None:
-        """Add each base, and each base with one more parent."""
+        """Add each base, each with one more parent and, if it is large, each with one less."""
         keys, first = np.unique(family_keys(children, bases, self.size), return_index=True)
-        fresh = ~np.isin(keys, self._extended, assume_unique=True)
-        self._extended = np.concatenate([self._extended, keys[fresh]])
-        children, bases = children[first[fresh]], bases[first[fresh]]
+        fresh = first[~np.isin(keys, self._extended.keys, assume_unique=True)]
+        fresh = fresh[np.argsort(children[fresh], kind="stable")]
         step = max(1, SCORES_AT_ONCE // self.size)
-        for start in range(0, len(children), step):
+        for start in range(0, len(fresh), step):
             if stage:
-                report(stage, start, len(children))
-            self._add(children[start : start + step], bases[start : start + step])
+                report(stage, start, len(fresh))
+            self._add(children[fresh[start : start + step]], trimmed(bases[fresh[start : start + step]]))
 
     def surround(self, graphs: Parents) -> None:
         """Add every set that is one addition, removal or swap away from a family in `graphs`."""
         self.extend(*self._with_subsets(*distinct_families(graphs)[:2]))
 
     def surround_commonest(self, graphs: Parents) -> None:
-        """As `surround`, for as many families as a fixed amount of counting pays for."""
+        """As `surround`, for as many families as a fixed amount of work pays for."""
         children, parents, positions = distinct_families(graphs)
-        affordable = max(3 * self.size, GROWTH_WORK // (self.rows.indicators.size + 2**15))
         visits = np.bincount(positions.ravel())
-        commonest = np.argsort(-visits, kind="stable")[:affordable]
+        commonest = np.argsort(-visits, kind="stable")
+        affordable = np.searchsorted(np.cumsum(self.weights.costs[children[commonest]]), GROWTH_WORK)
+        commonest = commonest[: max(3 * self.size, int(affordable))]
         self.extend(*self._with_subsets(children[commonest], parents[commonest]))
-        usual = commonest[visits[commonest] * self.size >= USUAL_SHARE * positions.size]
+        usual = commonest[visits[commonest] >= USUAL_SHARE * len(positions.reshape(-1, self.size))]
         self._usual = children[usual], parents[usual]
 
-    def rescored(self, rows: Rows, graph: Parents) -> Catalogue:
-        """The surroundings of the usual families and of `graph`, scored on other rows."""
-        fresh = Catalogue(rows, self.model, self.required)
-        children, parents = self._usual
-        fresh.extend(*self._with_subsets(np.append(children, np.arange(self.size)), np.vstack([parents, graph])))
+    def verify(self, graphs: Parents, most: int) -> float:
+        """Score exactly the `most` commonest families of `graphs` that had only estimates.
+
+        Returns the largest share of the graphs that any variable's corrections would move.
+        """
+        children, parents, positions = distinct_families(graphs)
+        rows, shares = self._rows_of(children, parents), np.bincount(positions.ravel()) * self.size / positions.size
+        doubtful = np.flatnonzero(self.entries.is_estimate[rows])
+        doubtful = doubtful[np.argsort(-shares[doubtful], kind="stable")[:most]]
+        if not len(doubtful):
+            return 0.0
+        exact = self.weights.of(children[doubtful], parents[doubtful])
+        moved = shares[doubtful] * -np.expm1(-np.abs(exact - self.entries.scores[rows[doubtful]]))
+        self.entries.scores[rows[doubtful]], self.entries.is_estimate[rows[doubtful]] = exact, False
+        self._sorted.clear()
+        return float(np.bincount(children[doubtful], moved).max())
+
+    def rescored(self, weights: FamilyWeights, graph: Parents) -> Catalogue:
+        """The surroundings of the usual families and of `graph`, under other weights."""
+        fresh, (children, parents) = Catalogue(weights), self._usual
+        fresh.extend(*self._with_subsets(np.append(children, np.arange(self.size)), joined([parents, graph])))
         return fresh
 
     def choices(self, improving_only: bool = False) -> Choices:
-        """`improving_only` leaves out sets known to be worse than a subset, which no best graph holds."""
         if improving_only not in self._sorted:
-            kept = np.flatnonzero(self._improves | (not improving_only))
-            kept = kept[np.argsort(-self.scores[kept])]
-            kept = kept[np.argsort(self.children[kept].astype(np.int16), kind="stable")]
-            starts = np.searchsorted(self.children[kept], np.arange(self.size + 1))
-            self._sorted[improving_only] = Choices(starts, self.parents.take(kept, axis=0), self.scores[kept])
+            _, children, parents, scores, improves, _ = self.entries
+            kept = np.flatnonzero((improves | (not improving_only)) & (scores > -np.inf))
+            kept = kept[np.argsort(-scores[kept])]
+            kept = kept[np.argsort(children[kept].astype(np.int16), kind="stable")]
+            starts = np.searchsorted(children[kept], np.arange(self.size + 1))
+            self._sorted[improving_only] = Choices(starts, parents.take(kept, axis=0), scores[kept])
         return self._sorted[improving_only]
 
     def admits(self, children: Ints, parents: Parents) -> Bools:
-        """Which families keep to the constraints and the limit on cells."""
-        absent, sizes = parents == NO_PARENT, self.model.sizes
-        allowed = (self.model.allowed[children[:, None], parents] | absent).all(axis=1)
-        held = (self.required[parents, children[:, None]] & ~absent).sum(axis=1)
-        cells = np.where(absent, 1.0, sizes[parents]).prod(axis=1) * sizes[children]
-        return allowed & (held == self.required.sum(axis=0)[children]) & (cells <= MAX_FAMILY_CELLS)  # type: ignore[no-any-return]
+        """Which families keep to the constraints."""
+        absent, constraints = parents == NO_PARENT, self.weights.constraints
+        allowed = (constraints.allowed[parents, children[:, None]] | absent).all(axis=1)
+        held = (constraints.required[parents, children[:, None]] & ~absent).sum(axis=1)
+        return np.asarray(allowed & (held == constraints.required.sum(axis=0)[children]))
 
     def scores_of(self, graph: Parents) -> Floats:
         """The score of each family, all of which must have been added."""
-        return self.scores[np.searchsorted(self._keys, family_keys(np.arange(self.size), graph, self.size))]
+        return self.entries.scores[self._rows_of(np.arange(self.size), graph)]
+
+    def _rows_of(self, children: Ints, parents: Parents) -> Ints:
+        return np.searchsorted(self.entries.keys, family_keys(children, parents, self.size))
 
     def _with_subsets(self, children: Ints, parents: Parents) -> tuple[Ints, Parents]:
-        family, position = np.nonzero((parents != NO_PARENT) & ~self.required[parents, children[:, None]])
-        smaller = parents[family]
-        smaller[np.arange(len(family)), position] = NO_PARENT
-        return np.concatenate([children, children[family]]), np.concatenate([parents, in_order(smaller)])
+        held = parents != NO_PARENT
+        small = held.sum(axis=1, keepdims=True) <= MOST_PARENTS_SWAPPED
+        family, position = np.nonzero(held & small & ~self.weights.constraints.required[parents, children[:, None]])
+        smaller = toggled(parents[family], parents[family, position], children[family])
+        return np.concatenate([children, children[family]]), joined([parents, smaller])
 
     def _add(self, children: Ints, bases: Parents) -> None:
-        self._sorted.clear()
-        scores = extension_scores(self.rows, self.model, children, bases, np.zeros_like(children))
-        own = scores[np.arange(len(children)), children]
+        held, rows = membership(bases, self.size), np.arange(len(children))
+        large = held.sum(axis=1, keepdims=True) > MOST_PARENTS_SWAPPED
+        scores = self.weights.neighbours(children, bases, large | ~held)
+        own = scores[rows, children]
         least = np.maximum(own, self._floors[children]) - LOG_MARGIN * (1 + (self.size <= FEW_VARIABLES))
-        wanted = scores > least[:, None]
-        wanted[np.arange(len(children)), children] = True
-        base, added = np.nonzero(wanted)
-        parents = with_parent(bases[base], added, children[base])
-        keys = np.concatenate([self._keys, family_keys(children[base], parents, self.size)])
-        self._keys, first = np.unique(keys, return_index=True)
-        self.children = np.concatenate([self.children, children[base]])[first]
-        self.parents = np.concatenate([self.parents, parents]).take(first, axis=0)
-        self.scores = np.concatenate([self.scores, scores[base, added]])[first]
-        self._improves = np.concatenate([self._improves, scores[base, added] >= own[base]])[first]
-
-
-def extension_scores(rows: Rows, model: Model, children: Ints, bases: Parents, lowest: Ints) -> Floats:
-    scores = np.empty((len(children), len(model.sizes)))
-    step = max(1, CELLS_PER_TASK // (rows.indicators.size + 2**14))
-
-    def fill(start: int) -> None:
-        part = slice(start, start + step)
-        score_extensions(rows, model, children[part], bases[part], lowest[part], scores[part])
-
-    in_parallel(fill, range(0, len(children), step))
-    return scores
-
-
-def with_parent(bases: Parents, added: Ints, children: Ints) -> Parents:
-    """Each base with its added parent. Adding the child itself stands for adding nothing."""
-    grown = bases.copy()
-    grown[added != children, -1] = added[added != children]
-    return in_order(grown)
+        # A subset is kept however poor, because an order that turns an edge round has to make do with it.
+        wanted = (scores > least[:, None]) | (held & (scores > -np.inf))
+        wanted[rows, children] = True
+        base, change = np.nonzero(wanted)
+        parents, is_own = toggled(bases[base], change, children[base]), change == children[base]
+        is_estimate = ~is_own & self.weights.estimated[children[base]]
+        improves = (scores[base, change] >= own[base]) | held[base, change]
+        keys = family_keys(children[base], parents, self.size)
+        added = Entries(keys, children[base], parents, scores[base, change], improves, is_estimate)
+        self.entries, self._extended = self.entries.merged(added), self._extended.merged(added.take(is_own))
+        self._sorted.clear()

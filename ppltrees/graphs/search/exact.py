@@ -1,5 +1,7 @@
 """The exact posterior over acyclic graphs, by inclusion and exclusion over their sources, in O(n 3^n).
 
+The sum is that of Tian and He (2009), and the draws are those of Talvitie, Vuoksenmaa and Koivisto (2019).
+
 Sets of variables are bit masks. Every term is divided by the sum that it is part of, so all lie between -1 and 1.
 """
 
@@ -7,23 +9,18 @@ import math
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.compiling import compiled
 from ppltrees.base.progress import report
-from ppltrees.graphs.parent_sets import Parents, from_adjacency
-from ppltrees.graphs.prior import MAX_PARENTS
-from ppltrees.graphs.scores.tables import Model, Rows
-from ppltrees.graphs.search.catalogue import extension_scores, with_parent
-from ppltrees.graphs.search.categorical import pick
+from ppltrees.graphs.parent_sets import Parents, from_adjacency, from_membership
+from ppltrees.graphs.scores.weights import FamilyWeights
 
 MAX_EXACT_VARIABLES = 16
 
 
-def exact_posterior(
-    rows: Rows, model: Model, required: Bools, draws: int, random: np.random.Generator
-) -> tuple[Floats, Parents]:
-    """The probability of each edge, (cause, effect), and independent draws of the graph."""
-    weights = all_family_weights(rows, model, required)
+def exact_posterior(scores: FamilyWeights, draws: int, random: np.random.Generator) -> tuple[Floats, Parents, Parents]:
+    """The probability of each edge, (cause, effect), independent draws of the graph, and the best of those."""
+    weights, required = all_family_weights(scores), scores.constraints.required
     weights -= weights.max(axis=1, keepdims=True)
     size = len(weights)
     within = weights.copy()  # The total weight of a variable's parent sets within each set.
@@ -34,23 +31,44 @@ def exact_posterior(
     masks = _draw(weights, within, completions, draws, random)
     adjacency = (masks[:, None, :] >> np.arange(size)[:, None] & 1).astype(bool)
     probabilities = np.where(required, 1.0, _edge_probabilities(within, completions).clip(0, 1))
-    return probabilities, from_adjacency(adjacency)
+    graphs = from_adjacency(adjacency)
+    return probabilities, graphs, graphs[weights[np.arange(size), masks].sum(axis=1).argmax()]
 
 
-def all_family_weights(rows: Rows, model: Model, required: Bools) -> Floats:
+def all_family_weights(scores: FamilyWeights) -> Floats:
     """(variables, sets): the log weight of each parent set."""
-    size = len(model.sizes)
-    weights = np.full((size, 1 << size), -np.inf)
-    children, bases, lowest = np.arange(size), from_adjacency(required), np.zeros(size, dtype=np.int64)
-    for parents in range(MAX_PARENTS + 1):
-        report("Scoring parent sets", parents, min(size, MAX_PARENTS + 1))
-        scores = extension_scores(rows, model, children, bases, lowest)
-        base, added = np.nonzero(np.isfinite(scores))
-        children, bases = children[base], with_parent(bases[base], added, children[base])
-        weights[children, ((1 << (bases.astype(np.int64) + 1)) >> 1).sum(axis=1)] = scores[base, added]
-        growing = (added != children) & (added < size - 1) & (bases[:, -1] < 0)
-        children, bases, lowest = children[growing], bases[growing], added[growing] + 1
+    size, constraints, estimated = scores.size, scores.constraints, scores.estimated
+    weights, bits = np.full((size, 1 << size), -np.inf), 1 << np.arange(size)
+    optional = (constraints.allowed & ~constraints.required).T
+    children, held, lowest = np.arange(size), constraints.required.T, np.zeros(size, dtype=np.int64)
+    # Each set is reached once, by adding its optional parents in rising order.
+    for done in range(size):
+        report("Scoring parent sets", done, size)
+        onward = optional[children] & (np.arange(size) >= lowest[:, None])
+        found = scores.neighbours(children, from_membership(held), onward & ~estimated[children, None])
+        weights[children, held @ bits] = found[np.arange(len(children)), children]
+        base, added = np.nonzero(onward & (np.isfinite(found) | estimated[children, None]))
+        children, held, lowest = children[base], held[base] | (np.arange(size) == added[:, None]), added + 1
+        weights[children, held @ bits] = found[base, added]
+        growing = (added < size - 1) | estimated[children]
+        children, held, lowest = children[growing], held[growing], lowest[growing]
+        if not len(children):
+            break
     return weights
+
+
+@compiled
+def _pick(odds: Floats, count: int, uniform: float) -> int:
+    """One of the first `count` positions, in proportion to `odds`; 0 if none is positive."""
+    total = 0.0
+    for each in range(count):
+        total += max(odds[each], 0.0)
+    left = uniform * total
+    for each in range(count):
+        left -= max(odds[each], 0.0)
+        if left < 0:
+            return each
+    return 0
 
 
 @compiled
@@ -130,7 +148,7 @@ def _draw(weights: Floats, within: Floats, completions: Floats, draws: int, rand
                             terms[each + bit] *= meets_last
                     bit *= 2
             terms[0] = 0.0
-            layer = sets[pick(terms, count, random.random())]
+            layer = sets[_pick(terms, count, random.random())]
             for variable in range(size):
                 if layer >> variable & 1 and placed:
                     count, subset = 0, placed
@@ -140,7 +158,7 @@ def _draw(weights: Floats, within: Floats, completions: Floats, draws: int, rand
                             terms[count] = math.exp(weights[variable, subset] - within[variable, placed])
                             count += 1
                         subset = (subset - 1) & placed
-                    masks[draw, variable] = sets[pick(terms, count, random.random())]
+                    masks[draw, variable] = sets[_pick(terms, count, random.random())]
                 elif layer >> variable & 1:
                     masks[draw, variable] = 0
             # Rounding can lead, all but never, to a state with no way on. The draw then starts again.

@@ -1,114 +1,148 @@
-"""The posterior by MCMC: search, warm up while the catalogue grows, then sample until the chains agree."""
+"""The posterior by MCMC: warm up while the catalogue grows, then sample until the chains agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools, Floats
+from ppltrees.base.arrays import Floats
+from ppltrees.base.chains import Diagnostics
 from ppltrees.base.progress import report
 from ppltrees.base.threads import in_parallel
 from ppltrees.graphs.draws import DRAWS_PER_CHAIN, GraphDraws
-from ppltrees.graphs.fitting.imputation import Imputer
-from ppltrees.graphs.parent_sets import Parents, edge_shares
-from ppltrees.graphs.scores.tables import Model, Rows, counted_rows
-from ppltrees.graphs.search.annealing import search
-from ppltrees.graphs.search.candidates import add_small_sets
+from ppltrees.graphs.parent_sets import Parents, edge_shares, joined
+from ppltrees.graphs.scores.weights import FamilyWeights
+from ppltrees.graphs.search.blocks import SAMPLING, Schedule
 from ppltrees.graphs.search.catalogue import FEW_VARIABLES, Catalogue
-from ppltrees.graphs.search.chains import Chain, block_partners, new_chains
+from ppltrees.graphs.search.chains import Chain, block_partners, graphs_of
 from ppltrees.graphs.search.convergence import diagnose, disagreement
 
+# Redraws one chain's missing cells under its graph, and returns the weights that they give.
+Refill = Callable[[Parents], FamilyWeights]
+
+
+class Attempt(NamedTuple):
+    """`effort` multiplies the moves between draws."""
+
+    block_size: int
+    effort: int
+
+
 # Each further attempt doubles the run, with larger blocks around the edges on which the chains disagreed.
-BLOCK_SIZES = (4, 4, 6, 7, 7, 7)
-MOST_ATTEMPTS_WITH_MISSING_CELLS = 3
-# An attempt's length, in first attempts, times the number of variables: this keeps the longest run to minutes.
+ATTEMPTS = (Attempt(4, 1), Attempt(4, 1), Attempt(6, 2), Attempt(7, 4), Attempt(7, 8), Attempt(7, 16))
+# An attempt's effort times the number of variables: this keeps the longest run to minutes.
 MOST_EFFORT = 1800
+MOST_EFFORT_WITH_MISSING_CELLS = 2
 # Past this R-hat the chains had not yet found their level, and the draws so far are dropped.
 HOPELESS_R_HAT = 1.2
-WARM_UP_ROUNDS = 3
-WARM_UP_DRAWS = 25
+WARM_UP_DRAWS, WARM_UP_ROUNDS, MOST_WARM_UP_ROUNDS = 25, 3, 12
+# Warm-up goes on while exact scores, put in for estimates, would move this share of some variable's draws.
+MOST_SHARE_MOVED = 0.1
+ESTIMATES_VERIFIED_A_VARIABLE = 20
 STRETCHES = 25
-# With few variables, moves are so cheap that the chains run this many times as long, and aim for precision.
-LONG_RUN = 10
-PRECISE_DRAWS = 4000
-MOST_ATTEMPTS_AT_PRECISION = 4
-SEARCHES_WITH_MISSING_CELLS = 6
+# Chains that were asked for by name, on few variables, run this many times as long and aim to match the exact sum.
+LONG_RUN, PRECISE_DRAWS, MOST_EFFORT_AT_PRECISION = 10, 4000, 2
 
 
-def sample_graphs(
-    rows: Rows, model: Model, required: Bools, imputer: Imputer | None, random: np.random.Generator
-) -> GraphDraws:
-    """`imputer` holds the table's missing cells, if it has any."""
-    catalogue = Catalogue(rows, model, required)
-    chains, imputers = new_chains(catalogue, random), []
-    add_small_sets(catalogue)
-    search(catalogue, chains)
-    if imputer is not None:
-        # Cells first filled at random suggest false edges, which go as better graphs fill them better.
-        for turn in range(SEARCHES_WITH_MISSING_CELLS):
-            imputer.redraw(chains[turn % len(chains)].graph, sweeps=8)
-            catalogue = Catalogue(counted_rows(imputer.table, imputer.codes), model, required)
-            if turn == SEARCHES_WITH_MISSING_CELLS - 1:
-                add_small_sets(catalogue)
-            search(catalogue, chains)
-        imputers = [imputer.fork(chain.random) for chain in chains]
-    return _sample(catalogue, chains, imputers)
+class Trace(NamedTuple):
+    graphs: Parents  # (chains, draws, variables, parents)
+    scores: Floats  # (chains, draws)
+
+    @classmethod
+    def end_to_end(cls, traces: Sequence[Trace]) -> Trace:
+        return cls(joined([each.graphs for each in traces], axis=1), np.hstack([each.scores for each in traces]))
+
+    @classmethod
+    def side_by_side(cls, runs: Sequence[tuple[Parents, Floats]]) -> Trace:
+        return cls(joined([graphs[None] for graphs, _ in runs]), np.array([scores for _, scores in runs]))
+
+    def thinned(self, step: int) -> Trace:
+        return Trace(np.ascontiguousarray(self.graphs[:, ::step]), self.scores[:, ::step])
 
 
-def _sample(catalogue: Catalogue, chains: list[Chain], imputers: list[Imputer]) -> GraphDraws:
-    precise = catalogue.size <= FEW_VARIABLES and not imputers
-    oversampling = LONG_RUN if precise else min(4, max(1, 64 // catalogue.size))
-    graphs, unsettled = np.stack([chain.graph for chain in chains])[:, None], None
-    kept: list[tuple[Parents, Floats]] = []
-    moves_made = 0
-    for attempt, block_size in enumerate(BLOCK_SIZES[: MOST_ATTEMPTS_WITH_MISSING_CELLS if imputers else None]):
-        effort = 2 ** max(0, attempt - 1)
-        if effort * catalogue.size > MOST_EFFORT:
-            break
-        moves = -(-catalogue.size // BLOCK_SIZES[0]) * effort
-        for _ in range(1 if kept else WARM_UP_ROUNDS):
-            partners = block_partners(catalogue.choices(improving_only=True), edge_shares(graphs), unsettled)
-            warm, _ = _advance(catalogue, chains, [], partners, block_size, WARM_UP_DRAWS * oversampling, moves)
-            graphs = np.concatenate([graphs, warm], axis=1)
-            catalogue.surround_commonest(graphs)
-            unsettled = disagreement(graphs)
-        for stretch in range(STRETCHES):
-            report(f"Sampling graphs{f', attempt {attempt + 1}' * (attempt > 0)}", stretch, STRETCHES)
-            draws = DRAWS_PER_CHAIN * oversampling // STRETCHES
-            kept.append(_advance(catalogue, chains, imputers, partners, block_size, draws, moves, effort))
-        step = 1 + (len(kept) > STRETCHES)
-        graphs, scores = (np.concatenate(part, axis=1)[:, ::step] for part in zip(*kept, strict=True))
-        moves_made += scores.size * moves
-        # With missing cells the score also follows the imputed values, which are not what is asked about.
-        diagnostics = diagnose(graphs, scores * (not imputers), moves_made)
-        polishing = precise and attempt + 1 < MOST_ATTEMPTS_AT_PRECISION
-        if diagnostics.converged and not (polishing and diagnostics.effective_draws < PRECISE_DRAWS):
-            break
-        kept, unsettled = [(graphs, scores)] * (diagnostics.r_hat < HOPELESS_R_HAT), disagreement(graphs)
-    return GraphDraws("mcmc", np.ascontiguousarray(graphs[:, ::oversampling]), edge_shares(graphs), diagnostics)
+@dataclass
+class Sampler:
+    """With missing cells, each chain has a refill, which it calls `fillings` times in a first attempt."""
 
+    catalogue: Catalogue
+    chains: list[Chain]
+    refills: Sequence[Refill] = ()
+    fillings: int = 0
+    precise: bool = False
+    _moves_made: int = field(default=0, init=False)
 
-def _advance(
-    catalogue: Catalogue,
-    chains: list[Chain],
-    imputers: list[Imputer],
-    partners: Floats,
-    block_size: int,
-    draws: int,
-    moves: int,
-    imputations: int = 1,
-) -> tuple[Parents, Floats]:
-    """Graphs and scores, (chains, draws, ...). With imputers, each chain redraws its missing cells as it goes."""
-    choices = catalogue.choices()
+    def sample(self) -> GraphDraws:
+        seen, kept = graphs_of(self.chains)[:, None], None
+        most = MOST_EFFORT_WITH_MISSING_CELLS if self.refills else MOST_EFFORT / self.catalogue.size
+        for attempt in (each for each in ATTEMPTS if each.effort <= most):
+            schedule = self._warm_up(attempt, seen, 1 if kept else WARM_UP_ROUNDS)
+            trace = self._draw(schedule, attempt)
+            trace = Trace.end_to_end([kept, trace]).thinned(2) if kept else trace
+            # With missing cells the score also follows their values, which are not what is asked about.
+            diagnostics = diagnose(trace.graphs, None if self.refills else trace.scores, self._moves_made)
+            if self._is_done(attempt, diagnostics):
+                break
+            seen, kept = trace.graphs, trace if diagnostics.r_hat < HOPELESS_R_HAT else None
+        return GraphDraws("mcmc", trace.thinned(self._oversampling).graphs, edge_shares(trace.graphs), diagnostics)
 
-    def advance(position: int) -> tuple[Parents, Floats]:
-        chain = chains[position]
-        if not imputers:
-            return chain.run(choices, partners, block_size, np.zeros(draws), moves)
+    @property
+    def _aims_for_precision(self) -> bool:
+        return self.precise and self.catalogue.size <= FEW_VARIABLES and not self.refills
+
+    @property
+    def _oversampling(self) -> int:
+        """Small graphs make few moves a draw, so they make more draws."""
+        return LONG_RUN if self._aims_for_precision else min(4, max(1, 64 // self.catalogue.size))
+
+    def _is_done(self, attempt: Attempt, diagnostics: Diagnostics) -> bool:
+        polishing = self._aims_for_precision and attempt.effort <= MOST_EFFORT_AT_PRECISION
+        return diagnostics.converged and not (polishing and diagnostics.effective_draws < PRECISE_DRAWS)
+
+    def _warm_up(self, attempt: Attempt, seen: Parents, rounds: int) -> Schedule:
+        """Grow the catalogue around where the chains go. Returns the schedule that their disagreements call for."""
+        catalogue = self.catalogue
+        moves = -(-catalogue.size // ATTEMPTS[0].block_size) * attempt.effort
+        temperatures = np.full(WARM_UP_DRAWS * self._oversampling, SAMPLING)
+        for done in range(1, MOST_WARM_UP_ROUNDS + 1):
+            unsettled = disagreement(seen) if seen.shape[1] > 1 else None
+            partners = block_partners(catalogue.choices(improving_only=True), edge_shares(seen), unsettled)
+            schedule = Schedule(temperatures, moves, attempt.block_size, partners)
+            latest = self._advance(schedule).graphs
+            seen = joined([seen, latest], axis=1)
+            moved = catalogue.verify(latest, ESTIMATES_VERIFIED_A_VARIABLE * catalogue.size)
+            catalogue.surround_commonest(seen)
+            for chain in self.chains:
+                chain.scores = catalogue.scores_of(chain.graph)
+            if done >= rounds and moved < MOST_SHARE_MOVED:
+                break
+        return schedule
+
+    def _draw(self, schedule: Schedule, attempt: Attempt) -> Trace:
+        stretches = self.fillings * attempt.effort if self.refills else STRETCHES
         parts = []
-        for part in np.array_split(np.zeros(draws), imputations * max(2, draws // 10)):
-            imputer = imputers[position]
-            imputer.redraw(chain.graph, sweeps=1)
-            rescored = catalogue.rescored(counted_rows(imputer.table, imputer.codes), chain.graph)
-            parts.append(chain.run(rescored.choices(), partners, block_size, part, moves))
-        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        for done, temperatures in enumerate(
+            np.array_split(np.full(DRAWS_PER_CHAIN * self._oversampling, SAMPLING), stretches)
+        ):
+            report("Sampling graphs" + (", for longer" if self._moves_made else ""), done, stretches)
+            advance = self._advance_with_new_cells if self.refills else self._advance
+            parts.append(advance(schedule._replace(temperatures=temperatures)))
+        trace = Trace.end_to_end(parts)
+        self._moves_made += trace.scores.size * schedule.moves
+        if self.refills:
+            self.catalogue.surround(graphs_of(self.chains))
+        return trace
 
-    graphs, scores = zip(*in_parallel(advance, range(len(chains))), strict=True)
-    return np.stack(graphs), np.stack(scores)
+    def _advance(self, schedule: Schedule) -> Trace:
+        choices = self.catalogue.choices()
+        return Trace.side_by_side(in_parallel(lambda chain: chain.run(choices, schedule), self.chains))
+
+    def _advance_with_new_cells(self, schedule: Schedule) -> Trace:
+        def advance(position: int) -> tuple[Parents, Floats]:
+            chain = self.chains[position]
+            catalogue = self.catalogue.rescored(self.refills[position](chain.graph), chain.graph)
+            return chain.run(catalogue.choices(), schedule)
+
+        return Trace.side_by_side(in_parallel(advance, range(len(self.chains))))

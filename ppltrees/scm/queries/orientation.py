@@ -9,13 +9,21 @@ Edge = tuple[str, str]
 
 
 def edges_that_matter(
-    edges: Iterable[Edge], unoriented: Collection[Edge], intervened: Collection[str], asked: Collection[str]
+    edges: Iterable[Edge],
+    unoriented: Collection[Edge],
+    intervened: Collection[str],
+    asked: Collection[str],
+    one_way: Collection[Edge] = (),
 ) -> list[Edge]:
-    """The unoriented edges that, pointed one way or the other, could lie on a path from a target to what is asked."""
+    """The unoriented edges that, pointed one way or the other, could lie on a path from a target to what is asked.
+
+    Those that are also in `one_way` are in doubt for another reason, and are not turned.
+    """
     if not (unoriented and intervened):
         return []
     effects: dict[str, set[str]] = defaultdict(set)
-    for cause, effect in (*edges, *(edge[::-1] for edge in unoriented)):
+    turned = {edge[::-1] for edge in set(unoriented) - set(one_way)}
+    for cause, effect in (*edges, *turned):
         effects[cause].add(effect)
     ends = set(asked) - set(intervened)
 
@@ -26,7 +34,7 @@ def edges_that_matter(
             and _reaches(effects, [effect], ends, avoiding={cause, *intervened})
         )
 
-    return sorted(edge for edge in unoriented if carries(*edge) or carries(*edge[::-1]))
+    return sorted(edge for edge in unoriented if carries(*edge) or (edge[::-1] in turned and carries(*edge[::-1])))
 
 
 def direction_problems(edges: Collection[Edge]) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""Hidden common causes: whether each link of a drawn graph is a cause, a confounder, or both."""

@@ -1,0 +1,129 @@
+"""A family's columns for the tests of its links: each parent's value and own noise, and the child's fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from ppltrees.base.arrays import Bools, Floats, Ints
+from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER
+from ppltrees.graphs.hidden.tests import Group, Parent, Regression
+from ppltrees.graphs.parent_sets import Parents, causal_order, descendants, members
+from ppltrees.graphs.scores.base import CUT, SHIFTED, Family, Prediction, Regimes
+from ppltrees.graphs.scores.screening import some_rows
+from ppltrees.graphs.scores.terms.features import FIRST_BEND, Features, orthonormal
+from ppltrees.graphs.scores.weights import FamilyWeights
+from ppltrees.tables.dataset import Conditions
+
+# Beyond this the tests' slack is larger than their errors. The largest conditions give up rows first.
+MOST_ROWS = 40_000
+# A parent that followed its causes in fewer rows than this is not linked to anything by a hidden cause.
+FEWEST_NATURAL_ROWS = 5
+# The chi-square, on four degrees of freedom, at which a parent's effect counts as curved.
+CURVED = 20.0
+CACHED_BYTES = 2**27
+
+
+class Families:
+    """`usual` is a typical graph. `log_priors` is a rough prior on each kind of link, for choosing the likeliest."""
+
+    def __init__(self, weights: FamilyWeights, usual: Parents, log_priors: Floats) -> None:
+        self.weights, self.log_priors = weights, log_priors
+        self._rows = _balanced_rows(weights.data.conditions)
+        self.data = weights.data.take(self._rows)
+        self.features = Features(self.data)
+        kept = max(8, CACHED_BYTES // (16 * self.data.rows * int(self.data.sizes.max(initial=1))))
+        self.prediction, self._regimes = lru_cache(kept)(self._prediction), cache(self._regimes_of)
+        self._noise = lru_cache(kept)(self._own_noise)
+        self.usual = [Family(child, members(parents)) for child, parents in enumerate(usual)]
+        self._below, self._usual_noises = descendants(usual), dict[int, Floats]()
+        for child in causal_order(usual) or []:
+            self._usual_noises[child] = self._noise(self.usual[child])
+
+    def can_be_confounded(self, variable: int) -> bool:
+        natural = self.data.conditions.sizes @ ~self.data.set_by[:, variable]
+        return not self.weights.constraints.exogenous[variable] and bool(natural >= FEWEST_NATURAL_ROWS)
+
+    def tested(self, family: Family, above: Sequence[Family]) -> tuple[list[Group], Floats]:
+        """The evidence for each reading, and the parents' direct shares. `above` has each parent's own family."""
+        noises = [
+            self._usual_noises[each.child] if each == self.usual[each.child] else self._noise(each) for each in above
+        ]
+        regression = self._regression(family, above, noises)
+        groups, likeliest = regression.groups(self.log_priors)
+        return groups, regression.direct_shares(likeliest)
+
+    def follows(self, family: Family) -> Bools:
+        return np.asarray((self._regimes(family) != CUT)[self.data.conditions.of_row])
+
+    def shifted_in(self, family: Family) -> list[int]:
+        return np.flatnonzero(self._regimes(family) == SHIFTED).tolist()
+
+    def _regimes_of(self, family: Family) -> Regimes:
+        """A child that seems changed where its parent was set is the very sign of a confounder, so it is kept in."""
+        sets_a_parent = self.data.set_by[:, list(family.parents)].any(axis=1)
+        return np.where(sets_a_parent, self.weights.regime_prior.declared[family.child], self.weights.regimes(family))
+
+    def _prediction(self, family: Family) -> Prediction:
+        seen, expected = self.weights.best_kind(family).predict(family, self._regimes(family))
+        return Prediction(seen.take(self._rows, axis=1), expected.take(self._rows, axis=1))
+
+    def _own_noise(self, family: Family) -> Floats:
+        """What the variable's causes leave of it, under the likeliest reading of its links, and 0 where it was set."""
+        noise, follows = np.subtract(*self.prediction(family)), self.follows(family)
+        turned = self._below[family.child, list(family.parents)].any()
+        if follows.sum() >= FEWEST_NATURAL_ROWS and not turned and any(map(self.can_be_confounded, family.parents)):
+            above = [self.usual[parent] for parent in family.parents]
+            regression = self._regression(family, above, [self._usual_noises[parent] for parent in family.parents])
+            likeliest = regression.groups(self.log_priors)[1]
+            if (likeliest != CAUSE).any():
+                noise[:, follows] = regression.left_by_causes(likeliest)
+        return np.asarray(noise * follows)
+
+    def _regression(self, family: Family, above: Sequence[Family], noises: Sequence[Floats]) -> Regression:
+        rows = np.flatnonzero(self.follows(family))
+        seen, expected = (each.take(rows, axis=1) for each in self.prediction(family))
+        shifted = np.array(self.shifted_in(family))
+        intercepts = np.vstack([np.ones(len(rows)), shifted[:, None] == self.data.conditions.of_row[rows]])
+        values = [self.prediction(each).seen.take(rows, axis=1) for each in above]
+        straight = np.vstack([intercepts, *values])
+        parents = []
+        for own, value, noise in zip(above, values, noises, strict=True):
+            was_set, noise = ~self.follows(own)[rows], noise.take(rows, axis=1)
+            if not self.data.sizes[own.child]:
+                value, noise = self._with_curve(own.child, rows, value, noise, was_set, seen, straight)
+            readings: tuple[int, ...] = (CAUSE, NEITHER, *((HIDDEN, BOTH) if self.can_be_confounded(own.child) else ()))
+            if self.weights.constraints.required[own.child, family.child]:
+                readings = (CAUSE, *(each for each in readings if each == BOTH))
+            linked = [at for at, each in enumerate(above) if each.child in own.parents or own.child in each.parents]
+            parents.append(Parent(value, noise, readings, tuple(linked), was_set))
+        return Regression(parents, seen, expected, intercepts)
+
+    def _with_curve(
+        self, variable: int, rows: Ints, value: Floats, noise: Floats, was_set: Bools, seen: Floats, straight: Floats
+    ) -> tuple[Floats, Floats]:
+        """If the child follows the number along a curve, add curves of the value, and the same of the noise's rank."""
+        bends = self.features.of_variable(variable)[:, rows].astype(np.float64)
+        both = np.vstack([bends, seen])
+        both -= np.linalg.lstsq(straight @ straight.T, straight @ both.T)[0].T @ straight
+        rest, response = both[: len(bends)], both[len(bends) :]
+        weights = np.linalg.solve(rest @ rest.T + 1e-3 * len(rows) * np.eye(len(rest)), rest @ response.T)
+        directions = np.linalg.svd(weights, full_matrices=False)[0]
+        if np.square(weights.T @ rest).sum() < CURVED * np.square(response).sum() / len(rows) or was_set.all():
+            return value, noise
+        curves = np.vstack([directions[:, 0] @ bends, bends[FIRST_BEND : FIRST_BEND + 2]])
+        curves = orthonormal(np.vstack([value, curves]).T, np.full(len(rows), 1 / len(rows))).T[1:]
+        natural, of_noise = np.flatnonzero(~was_set), np.zeros(curves.shape)
+        of_noise[:, natural[np.argsort(noise[0, natural])]] = curves[:, natural[np.argsort(value[0, natural])]]
+        of_noise *= noise[0, natural].std() / (value[0, natural].std() + 1e-12)
+        return np.vstack([value, curves]), np.vstack([noise, of_noise])
+
+
+def _balanced_rows(conditions: Conditions) -> Ints:
+    most = MOST_ROWS
+    while np.minimum(conditions.sizes, most).sum() > MOST_ROWS and most > 1:
+        most = most * 9 // 10
+    by_condition = np.split(np.argsort(conditions.of_row, kind="stable"), np.cumsum(conditions.sizes)[:-1])
+    return np.sort(np.concatenate([some_rows(rows, most) for rows in by_condition]))

@@ -1,0 +1,178 @@
+"""From graphs of dependence to graphs of causes and confounders.
+
+A drawn graph says what each variable depends on, given those before it. With hidden causes that is a superset of its
+causes (Tian and Pearl, 2002). Each draw's links are read here, family by family, under a prior whose share of
+confounded links is learned from all the families together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.progress import report
+from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER, GraphDraws, Links
+from ppltrees.graphs.hidden.factors import factor_log_odds
+from ppltrees.graphs.hidden.families import Families
+from ppltrees.graphs.hidden.tests import UNTESTED_SHARE, Group
+from ppltrees.graphs.parent_sets import (
+    NO_PARENT,
+    Parents,
+    adjacency_of,
+    distinct_families,
+    edge_shares,
+    in_order,
+    members,
+    most_typical,
+    scrambled,
+)
+from ppltrees.graphs.scores.base import Family
+from ppltrees.graphs.scores.weights import FamilyWeights
+
+# The share of links that are confounded has this Beta prior, with a mean of a quarter.
+RATE_PRIOR = (1.5, 4.5)
+# The links that the rows cannot test need not be like those that they can, so the learned share has only this weight.
+LEARNED_WEIGHT = 0.5
+RATES = np.linspace(0.005, 0.995, 100)
+# Of the confounded links, the share that are causes too.
+ALSO_A_CAUSE = 0.2
+# Links less probable than the first are not tested, and only those above the second serve as instruments.
+WORTH_TESTING, WORTH_USING = 0.1, 0.5
+TESTS_A_VARIABLE = 10
+# A link with less than this chance of being a hidden cause alone has been tested.
+RULED_OUT = 0.01
+
+
+class Case(NamedTuple):
+    """A family, with its parents' own families, and the draws that have them."""
+
+    family: Family
+    draws: Ints
+    groups: list[Group]
+    shares: Floats
+
+
+def read_links(draws: GraphDraws, weights: FamilyWeights, random: np.random.Generator) -> GraphDraws:
+    graphs, size = draws.flat, weights.size
+    # A graph with one link less is likelier by the odds against an edge.
+    absence = -weights.prior.log_size_weights(size)[1]
+    chances = np.vstack([draws.edge_probabilities + draws.edge_probabilities.T, np.zeros(size)])[
+        graphs, np.arange(size)[:, None]
+    ]
+    tested, used = (in_order(np.where(chances >= least, graphs, NO_PARENT)) for least in (WORTH_TESTING, WORTH_USING))
+    rough = _log_priors(np.array(RATE_PRIOR[0] / sum(RATE_PRIOR)), absence)
+    usual = most_typical(used, edge_shares(used))
+    families = Families(weights, usual, rough)
+    cases = _cases(tested, used, families)
+    log_priors = _log_priors(np.array(_rate(cases, len(graphs), absence)), absence)
+    alone = _means(graphs, _posterior(graphs, cases, families, log_priors, np.zeros((size, size)), random)[1])
+    favoured = factor_log_odds(families, adjacency_of(usual) & (alone[HIDDEN] > RULED_OUT), -absence)
+    links, chances = _posterior(graphs, cases, families, log_priors, favoured, random)
+    # The draws say how each link is read, and the probabilities that came with them how likely it is.
+    read = _means(graphs, chances) * draws.edge_probabilities
+    confounded, linked = read[HIDDEN] + read[BOTH], read[CAUSE] + read[HIDDEN] + read[BOTH]
+    shares = np.tile(UNTESTED_SHARE, (size, size, 1))
+    for case in reversed(cases):
+        shares[list(case.family.parents), case.family.child] = case.shares
+    return replace(
+        draws,
+        edge_probabilities=np.where(weights.constraints.required, 1.0, (read[CAUSE] + read[BOTH]).clip(max=1)),
+        links=links.reshape(draws.graphs.shape),
+        confounder_probabilities=(confounded + confounded.T).clip(max=1),
+        link_probabilities=(linked + linked.T).clip(max=1),
+        direct_shares=shares.round(3),
+    )
+
+
+def _log_priors(rates: Floats, absence: float) -> Floats:
+    """(..., kinds of link)"""
+    chances = np.empty((*rates.shape, 4))
+    chances[..., CAUSE], chances[..., NEITHER] = 1 - rates, np.exp(absence)
+    chances[..., HIDDEN], chances[..., BOTH] = rates * (1 - ALSO_A_CAUSE), rates * ALSO_A_CAUSE
+    return np.log(chances)
+
+
+def _cases(tested: Parents, used: Parents, families: Families) -> list[Case]:
+    """The commonest cases, tested. The draws' families are `tested`, and their parents' are `used`."""
+    draws_in_all, size = tested.shape[:2]
+    children, parents, positions = distinct_families(used)
+    used_families = [Family(int(child), members(each)) for child, each in zip(children, parents, strict=True)]
+    of_parent = np.column_stack([scrambled(len(children))[positions], np.zeros(draws_in_all, np.uint64)])
+    keys = of_parent[np.arange(draws_in_all)[:, None, None], tested].sum(axis=-1)
+    found = [
+        (child, np.flatnonzero(keys[:, child] == key))
+        for child in range(size)
+        for key in np.unique(keys[:, child])
+        if key
+    ]
+    found.sort(key=lambda each: -len(each[1]))
+    cases: list[Case] = []
+    for child, draws in found[: TESTS_A_VARIABLE * size]:
+        report("Looking for hidden causes", len(cases), min(len(found), TESTS_A_VARIABLE * size))
+        family = Family(child, members(tested[draws[0], child]))
+        above = [used_families[positions[draws[0], parent]] for parent in family.parents]
+        if any(map(families.can_be_confounded, family.parents)):
+            cases.append(Case(family, draws, *families.tested(family, above)))
+    return cases
+
+
+def _rate(cases: list[Case], draws: int, absence: float) -> float:
+    """The posterior mean. A link that nothing tests has the same evidence at every rate, and so has no say."""
+    log_priors = _log_priors(RATES, absence)
+    log_posterior = (RATE_PRIOR[0] - 1) * np.log(RATES) + (RATE_PRIOR[1] - 1) * np.log1p(-RATES)
+    for case in cases:
+        for group in case.groups:
+            # A parent that cannot be confounded is no sign that others are not.
+            eligible = (group.readings == BOTH).any(axis=0)
+            by_parent = np.where(eligible | (group.readings == NEITHER), log_priors[:, group.readings], 0)
+            log_posterior += len(case.draws) / draws * logsumexp(by_parent.sum(axis=-1) + group.evidence, axis=1)
+    return float(
+        LEARNED_WEIGHT * softmax(log_posterior) @ RATES + (1 - LEARNED_WEIGHT) * RATE_PRIOR[0] / sum(RATE_PRIOR)
+    )
+
+
+def _posterior(
+    graphs: Parents,
+    cases: list[Case],
+    families: Families,
+    log_priors: Floats,
+    favoured: Floats,
+    random: np.random.Generator,
+) -> tuple[Links, Floats]:
+    """A reading of every link, and the chance of each kind for it: (draws, variables, parents, kinds).
+
+    `favoured`, (variables, variables), is added to the log odds of a hidden cause.
+    """
+    size, constraints = graphs.shape[1], families.weights.constraints
+    by_pair = np.tile(log_priors, (size, size, 1))
+    by_pair[..., HIDDEN] += favoured
+    closed = np.array([not families.can_be_confounded(variable) for variable in range(size)])
+    by_pair[closed, :, HIDDEN] = by_pair[closed, :, BOTH] = by_pair[constraints.required, HIDDEN] = -np.inf
+    chances, links = np.zeros((*graphs.shape, 4)), np.zeros(graphs.shape, np.int8)
+    for (child, parents), draws, groups, _ in cases:
+        for positions, readings, evidence in groups:
+            causes = np.array(parents)[positions]
+            posterior = softmax(evidence + by_pair[causes, child, readings].sum(axis=1))
+            drawn = readings[random.choice(len(readings), len(draws), p=posterior)]
+            for position, cause in enumerate(causes):
+                slots = (graphs[draws, child] == cause).argmax(axis=1)
+                links[draws, child, slots] = drawn[:, position]
+                chances[draws, child, slots] = np.bincount(readings[:, position], posterior, 4)
+    # A link in a case that was too rare to test is read as it was in the others, or else by the prior.
+    by_pair[..., NEITHER] = -np.inf
+    elsewhere = np.moveaxis(_means(graphs, chances), 0, -1)
+    fallback = np.where(elsewhere.any(axis=-1, keepdims=True), elsewhere, softmax(by_pair, axis=-1))
+    left = np.nonzero((graphs != NO_PARENT) & ~chances.any(axis=-1))
+    chances[left] = fallback[graphs[left], left[1]]
+    links[left] = (chances[left].cumsum(axis=1)[:, :-1] <= random.random((len(left[0]), 1))).sum(axis=1)
+    return links, chances
+
+
+def _means(graphs: Parents, chances: Floats) -> Floats:
+    """(kinds, cause, effect): each kind's share of the chances, over the draws that hold the link."""
+    totals = np.array([edge_shares(graphs, chances[..., kind]) for kind in range(4)])
+    return np.asarray(totals / np.maximum(totals.sum(axis=0), 1e-300))
