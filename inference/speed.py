@@ -105,6 +105,18 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "read_table parquet": ("rows", (100, 10**5, 10**6), lambda n: partial(pt.read_table, sheet(n, "rows.parquet"))),
     "read_graph": ("variables", (5, 40, 400), lambda n: partial(pt.read_graph, saved(network(n), "graph.dot"))),
     "html_report": ("variables", (5, 20, 200), lambda n: partial(pt.html_report, mixed(n))),
+    "fit": ("variables", (5, 40, 400), lambda n: partial(pt.fit, mixed(n).sample(2000), mixed(n))),
+    "fit latent": (
+        "rows",
+        (100, 10**4, 10**5),
+        lambda n: partial(pt.fit, network(5).sample(n), network(5), latent="x0"),
+    ),
+    "fit latent mixed": (
+        "rows",
+        (100, 10**4, 10**5),
+        lambda n: partial(pt.fit, mixed(5).sample(n), mixed(5), latent="x0"),
+    ),
+    "fit.to_arviz": ("variables", (5, 10, 100), lambda n: pt.fit(mixed(n).sample(2000), mixed(n)).to_arviz),
     "d_separated": ("variables", (5, 40, 400), lambda n: partial(network(n).d_separated, "x0", "x4", ["x2"])),
     "from_pyro": ("variables", (5, 10, 100), lambda n: partial(pt.Network.from_pyro, network(n).model)),
     "to_pgmpy": ("variables", (5, 40, 400), lambda n: network(n).to_pgmpy),
@@ -140,6 +152,11 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "$ demo": ("", (0, 0, 0), lambda n: ["demo"]),
     "$ show": ("variables", (5, 40, 400), lambda n: ["show", saved(network(n), "model.json")]),
     "$ query": ("variables", (5, 40, 400), lambda n: ["query", saved(network(n), "model.json"), f"x{n - 1}"]),
+    "$ fit": (
+        "variables",
+        (5, 10, 100),
+        lambda n: ["fit", saved(mixed(n).sample(2000), "rows.csv"), saved(mixed(n), "graph.dot")],
+    ),
     "$ query bif": ("variables", (5, 40, 400), lambda n: ["query", saved(network(n), "model.bif"), f"x{n - 1}"]),
     "$ average-effect": (
         "variables",

@@ -11,7 +11,9 @@ from .comparison.compare import compare as compare
 from .formats.files import load as load
 from .formats.files import read_graph as read_graph
 from .formats.files import save as save
+from .formats.fitting import fit as fit
 from .graphs.discover import discover as discover
+from .graphs.fitting.known.posterior import FittedPosterior as FittedPosterior
 from .graphs.prior import GraphPrior as GraphPrior
 from .graphs.result.posterior import GraphPosterior as GraphPosterior
 from .plots.figures import plot as plot

@@ -66,6 +66,14 @@ LAYERS = {
         {"network"},
         {"trees"},
     ],
+    "ppltrees.graphs.fitting.known": [
+        {"graph", "sums"},
+        {"families", "latent_classes", "effects", "inputs"},
+        {"control_functions", "explicit", "own_priors", "summary"},
+        {"identification", "arviz_export"},
+        {"posterior"},
+        {"learn"},
+    ],
     "ppltrees.scm.pyro_import": [{"sites"}, {"probing"}, {"families"}, {"imported"}],
     "ppltrees.scm.queries": [
         {"elimination", "batches", "orientation"},

@@ -24,6 +24,7 @@ COMMANDS = {
     "ask": "trials",
     "tell": "trials",
     "discover": "discover",
+    "fit": "fit",
     "query": "questions",
     "average-effect": "questions",
     "counterfactual": "questions",

@@ -45,6 +45,7 @@ SUFFIXES = (".json", *(READERS | WRITERS), *REPORTS)
 # By name, so that opening one kind of file does not import every learner.
 DOCUMENTS = {
     "network": "documents.NetworkDocument",
+    "fitted-posterior": "fitted_posterior.FittedPosteriorDocument",
     "learned-tree": "learned_tree.LearnedTreeDocument",
     "isolation": "isolation.IsolationDocument",
     "tree-posterior": "tree_posterior.TreePosteriorDocument",

@@ -29,6 +29,7 @@ PICTURES = {
         "progress": "trials.draw_uncertainty",
     },
     "graph-posterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
+    "fitted-posterior": {"effects": "effects.draw_effects", "graph": "effects.draw_fitted_graph"},
     "tree-comparison": {"predictions": "comparison.draw_tree_comparison"},
     "network-comparison": {"interventions": "comparison.draw_network_comparison"},
 }

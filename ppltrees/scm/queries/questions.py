@@ -65,7 +65,7 @@ class Questions(ABC):
         return ()
 
     def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
-        """Further problems, of the effect of these targets on these variables alone."""
+        """Further problems, of one answer about these variables alone. There may be no targets."""
         return ()
 
     def remarks(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
@@ -304,8 +304,7 @@ class Questions(ABC):
     def _annotated(self, answer: Answer, question: Question, asked: list[str], found: Answers, error: float) -> Answer:
         intervened: list[str] = list(dict.fromkeys(name for each in question.interventions for name in each.changes))
         problems, notes = [*self.problems], self.remarks(intervened, asked)
-        if intervened:
-            problems += self.doubts(intervened, [*asked, *(name for name in question.seen if name not in intervened)])
+        problems += self.doubts(intervened, [*asked, *(name for name in question.seen if name not in intervened)])
         if found.possible < 1 - MOST_CYCLES:
             problems.append(
                 f"In {1 - found.possible:.0%} of the graphs a policy reads an effect of its own target. "

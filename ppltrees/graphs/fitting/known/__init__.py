@@ -1,0 +1,1 @@
+"""`fit`: a posterior over the mechanisms of a graph that is known."""

@@ -1,0 +1,1 @@
+"""Priors that the user writes in Pyro, run by NUTS or SVI."""
