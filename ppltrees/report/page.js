@@ -1,6 +1,7 @@
 "use strict";
 // Looks up answers that were computed in Python. Names only ever become text nodes.
 const data = JSON.parse(document.getElementById("answers").textContent);
+const OUTCOMES_SHOWN = 15;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -19,7 +20,7 @@ function chooser(labels, start = 0) {
 function shown(number, [low, high]) {
   if (low === 0 && high === 1 && number > 0 && number < 0.001) return number.toExponential(1);
   const digits = 3 - Math.ceil(Math.log10(high - low || 1));
-  return number.toFixed(Math.min(Math.max(digits, 0), 20));
+  return number.toFixed(Math.min(Math.max(digits, 0), 20)).replace(/^-(?=[0.]+$)/, "");
 }
 
 function inWords([estimate, lower, upper], range) {
@@ -79,19 +80,29 @@ function outcomeRows(outcome, answers) {
   });
 }
 
+function outcomeTable(outcomes, value) {
+  const headings = ["Outcome", "", "Nothing done (ring)", "After it (line)", ""].map((words) => element("th", "", words));
+  const rows = outcomes.flatMap(([at, answers]) => outcomeRows(data.outcomes[at], answers[value]));
+  return element("table", "answers", element("thead", "", element("tr", "", ...headings)), element("tbody", "", ...rows));
+}
+
 function showInterventions(home) {
   const targets = chooser(data.targets.map((target) => target.name));
   const values = element("select");
   const results = element("div");
   const update = () => {
     const target = data.targets[targets.selectedIndex];
-    const headings = ["Outcome", "", "Nothing done (ring)", "After it (line)", ""].map((words) => element("th", "", words));
-    const rows = target.outcomes.flatMap(([at, answers]) => outcomeRows(data.outcomes[at], answers[values.selectedIndex]));
-    const table = element("table", "answers", element("thead", "", element("tr", "", ...headings)), element("tbody", "", ...rows));
+    const tables = [target.outcomes.slice(0, OUTCOMES_SHOWN), target.outcomes.slice(OUTCOMES_SHOWN)]
+      .filter((outcomes) => outcomes.length)
+      .map((outcomes) => outcomeTable(outcomes, values.selectedIndex));
+    if (tables.length > 1) {
+      const words = `${target.outcomes.length - OUTCOMES_SHOWN} more, which change less`;
+      tables[1] = element("details", "", element("summary", "", words), tables[1]);
+    }
     const others = target.unchanged === 1 ? "1 other variable does" : `${target.unchanged} other variables do`;
-    const unchanged = !rows.length ? "No other variable changes. " : target.unchanged ? `${others} not change. ` : "";
+    const unchanged = !tables.length ? "No other variable changes. " : target.unchanged ? `${others} not change. ` : "";
     const warnings = target.warnings.map((warning) => element("p", "warning", warning));
-    results.replaceChildren(...warnings, rows.length ? table : "", element("p", "note", unchanged + data.note));
+    results.replaceChildren(...warnings, ...tables, element("p", "note", unchanged + data.note));
   };
   const chooseTarget = () => {
     const labels = data.targets[targets.selectedIndex].values;
