@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -13,10 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, LimitError, listed
-from ppltrees.base.result import warn_of
 from ppltrees.base.storage import PathLike, check_replaceable, read_text, write_bytes
 from ppltrees.scm.network import Network
-from ppltrees.scm.queries.orientation import direction_problems
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -104,8 +103,10 @@ def save(model: object, path: PathLike, *, rows: bool = False) -> None:
     else:
         network = Network.of(model)
         text = _named(WRITERS[suffix])(network)
-        if suffix not in DIAGRAMS:  # Only a property marks such an edge there, which other programs pass over.
-            warn_of(direction_problems(sorted(network.unoriented)))
+        if suffix not in DIAGRAMS and network.unoriented:
+            links = listed(f"{cause} - {effect}" for cause, effect in sorted(network.unoriented))
+            message = f"The direction of {links} is not known. {path} marks that, but other programs will see arrows."
+            warnings.warn(message, stacklevel=2)
     content, limit = text.encode(), MAX_JSON_BYTES if suffix in (".json", *REPORTS) else MAX_EXCHANGE_BYTES
     if len(content) > limit:
         raise LimitError(f"cannot write {path}: it would pass the limit of {limit >> 20:,} MiB")

@@ -91,3 +91,10 @@ def test_bad_questions_get_one_line(ask, cli, tmp_path, arguments, message):
     (tmp_path / "half.csv").write_text("W,X\n0,1\n")
     done = cli(*arguments.split())
     assert (done.status, done.out, done.err.count("\n"), message in done.err) == (2, "", 1, True)
+
+
+def test_a_tree_that_was_not_verified_says_so_when_queried(cli, tmp_path):
+    found = pt.learn_tree(lambda flags: flags["b" if flags["a"] else "c"], ["a", "b", "c"], max_queries=4)
+    pt.save(found, tmp_path / "tree.json")
+    done = cli("query", tmp_path / "tree.json", found.tree.target, "--rate", 0.5)
+    assert (done.status, found.problems[0] in done.out, "probability" in done.out) == (1, True, True)

@@ -77,7 +77,7 @@ def test_agrum_reads_our_bif_or_xmlbif_is_offered(tmp_path, word, role):
 
 @pytest.mark.parametrize("name", ["m.bif", "m.bifxml"])
 def test_doubts_survive_the_formats_that_cannot_show_them(tmp_path, name):
-    with pytest.warns(pt.TrustWarning, match="direction of 'a - b'"):
+    with pytest.warns(UserWarning, match="direction of 'a - b'"):
         pt.save(DOUBTED, tmp_path / name)
     loaded = pt.load(tmp_path / name)
     assert (loaded, loaded.problems, loaded.unoriented) == (DOUBTED, DOUBTED.problems, {("a", "b")})
