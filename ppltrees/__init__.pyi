@@ -44,8 +44,8 @@ from .trees.isolate.study import IsolationStudy as IsolationStudy
 from .trees.isolate.study import isolate as isolate
 from .trees.noisy.explore import explore as explore
 from .trees.noisy.fit import fit_tree as fit_tree
-from .trees.noisy.posterior import TreePosterior as TreePosterior
 from .trees.noisy.prior import TreePrior as TreePrior
+from .trees.noisy.result.posterior import TreePosterior as TreePosterior
 from .trees.noisy.study import Study as Study
 
 __version__: str

@@ -23,6 +23,8 @@ COMMANDS = {
     "explore": "trials",
     "ask": "trials",
     "tell": "trials",
+    "best": "trials",
+    "predict": "trials",
     "discover": "discover",
     "fit": "fit",
     "query": "questions",

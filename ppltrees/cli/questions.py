@@ -45,8 +45,6 @@ def query(
             ends = PosteriorQuestions.interval(subject, asked, forced, evidence, prob, condition=condition, seed=seed)
             table[["lower", "upper"]] = ends.to_numpy()
             notes.append(f"Averaged over the posterior, with {100 * prob:g}% credible intervals.")
-        elif rate is None and notes and len(variables) == 1:
-            notes = _averaged_by_its_own_methods(model, table, variables[0], forced, evidence, prob) or notes
     if len(variables) > 1:
         table.index.names = [f"state of {name}" if name in table else name for name in variables]
     table = (table if continuous or len(variables) > 1 else table.rename_axis("state")).reset_index()
@@ -114,19 +112,6 @@ def counterfactual(
         tables["distribution"] = answer.rename_axis("state").reset_index()
         notes.append("The estimate gives both worlds the same noise. The bounds hold whatever the mechanisms.")
     _deliver(f"What {variable} would have been", facts, tables, notes, answer, as_json)
-
-
-def _averaged_by_its_own_methods(path: Path, table: Any, name: str, do: Any, given: Any, prob: float) -> list[str]:
-    """For a posterior that does not inherit PosteriorQuestions."""
-    from ppltrees.formats.files import load
-
-    loaded = load(path)
-    if name == loaded.tree.target and not given and set(do) == set(loaded.tree.inputs):
-        on, (lower, upper) = loaded.predict(do)[0], loaded.interval(do, prob=prob).iloc[0]
-        table[["probability", "lower", "upper"]] = [[1 - on, 1 - upper, 1 - lower], [on, lower, upper]]
-    else:
-        return []
-    return [f"Averaged over the posterior, with {100 * prob:g}% credible intervals."]
 
 
 def _subject(path: Path, rate: float | None) -> tuple[Any, list[str]]:

@@ -87,27 +87,33 @@ class Runner:
         return time.monotonic() > self._deadline
 
     def loop(
-        self, budget: int, batch: Callable[[int], int] = lambda spent: 1, done: Callable[[], str | None] = lambda: None
-    ) -> None:
-        """Ask, run and tell until `budget` runs are on record, or the study has nothing more to ask.
+        self,
+        budget: int,
+        batch: Callable[[int], int] = lambda spent: 1,
+        done: Callable[[], str | None] = lambda: None,
+        kept_back: int = 0,
+    ) -> bool:
+        """Ask, run and tell until all but `kept_back` of `budget` runs are on record. False if it stopped sooner.
 
         `batch(spent)` is how many to ask for at once, and is rounded up to keep every worker busy. Before each batch,
-        `done()` may name a reason to stop. Settings that an interrupted run left pending go first.
+        `done()` may name a reason to stop, and the study may have nothing more to ask. Settings that an interrupted
+        run left pending go first.
         """
         self._budget = whole_number("budget", budget, 1)
         self.study.check_rule()
         settings = list(self.study.waiting().values())
-        while (spent := self.study.spent) < budget:
+        while (left := budget - kept_back - (spent := self.study.spent)) > 0:
             self._spent = spent
             if reason := "the time limit" if self.out_of_time else done():
                 self._notes.append(f"Stopped at {reason}, after {spent:,} of {budget:,} trials.")
-                return
-            size = min(self.workers * math.ceil(max(batch(spent), 1) / self.workers), budget - spent, MOST_ASKED)
-            settings = settings[: budget - spent] or list(self.study.choose(size).values())
+                return False
+            size = min(self.workers * math.ceil(max(batch(spent), 1) / self.workers), left, MOST_ASKED)
+            settings = settings[:left] or list(self.study.choose(size).values())
             if not settings:
-                return
+                return False
             self._run(settings)
             settings = []
+        return True
 
     def run(self, settings: Settings | Ints) -> list[Outcome | None]:
         """The outcomes of these settings, for a learner that does its own asking. None if time ran out first."""

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import ppltrees as pt
-from inference.trees.trial_boxes import names, non_tree, random_trials
+from inference.trees.trial_boxes import names, random_trials
 from ppltrees.cli.running import read_inputs
 from tests.studies.processes import eventually, has_ended
 
@@ -114,11 +114,35 @@ def test_ask_and_tell_exchange_csv(cli, tmp_path):
 
 
 def test_fit_tree_exits_with_one_when_no_tree_fits(cli):
-    random_trials(non_tree("multiplexer"), names(6), 1500, np.random.default_rng(0)).to_csv("t.csv", index=False)
-    finished = cli("fit-tree", "t.csv", "--json", "--picture", "tree.png")
+    table = random_trials(lambda at: at.sum(axis=1) > 6, names(12), 600, np.random.default_rng(0))
+    table.to_csv("t.csv", index=False)
+    finished = cli("fit-tree", "t.csv", "--json", "--picture", "tree.png", "--draws", 10, "-o", "p.json")
     assert finished.status == 1
     assert json.loads(finished.out)["adequate"] is False
     assert os.path.getsize("tree.png") > 1000
+    asked = cli("query", "p.json", "failed", *(f"--do={name}=1" for name in names(12)))
+    assert asked.status == cli("predict", "p.json", "t.csv").status == cli("best", "p.json", "lowest").status == 1
+    assert "No tree fits" in asked.out
+
+
+def test_a_printed_number_is_minimised_over_levels(cli, tmp_path):
+    script = 'case $heap in small) base=30;; large) base=20;; *) base=25;; esac; echo "$((base - O + 4 * lto)) ms"'
+    options = ["--inputs", "lto", "--levels", "O=0,1,2,3", "--levels", "heap=small,large,auto", "--measure", "number"]
+    finished = cli("explore", *options, "--goal", "lowest", "--budget", 20, "-o", "p.json", "--", "sh", "-c", script)
+    assert "lto=0 O=3 heap=large sh -c" in finished.err
+    first = json.loads(cli("best", "p.json", "lowest", "--json").out)["settings"][0]
+    assert (first["lto"], first["O"], first["heap"], first["estimate"]) == (0, 3, "large", pytest.approx(17, abs=0.3))
+    (tmp_path / "new.csv").write_text("heap,O,lto\nlarge,3,off\n")
+    predicted = pd.read_csv(io.StringIO(cli("predict", "p.json", "new.csv", "--observed").out))
+    assert predicted["lower"][0] <= 17 <= predicted["upper"][0]
+
+
+def test_a_flag_with_a_hyphen_reaches_a_shell_script(cli, tmp_path):
+    (tmp_path / "run.sh").write_text('#!/bin/sh\nexit "$use_cache"\n')
+    (tmp_path / "run.sh").chmod(0o755)
+    finished = cli("explore", "--inputs", "use-cache,retry", "--budget", 30, "--", "./run.sh")
+    assert "Answer: failed is driven by use-cache." in finished.out
+    assert "use-cache as $use_cache" in finished.out
 
 
 @pytest.mark.parametrize(

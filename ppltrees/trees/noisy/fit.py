@@ -2,65 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ppltrees.base.arguments import whole_number
-from ppltrees.base.arrays import Ints
-from ppltrees.base.errors import InputError, LimitError, listed, unknown_name
+from ppltrees.base.errors import InputError, LimitError, unknown_name
+from ppltrees.base.progress import report
 from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.builders import binary
-from ppltrees.scm.trees.normal_form import canonical
-from ppltrees.scm.trees.propagation import FlatTree, target_probability
-from ppltrees.scm.trees.settings import Settings, as_frame
+from ppltrees.scm.mechanisms.gates import LogScale
+from ppltrees.scm.trees.settings import Inputs, Settings
 from ppltrees.scm.trees.tree import CausalTree
-from ppltrees.studies.sheets import COUNTS
-from ppltrees.trees.noisy.draws import most_typical
-from ppltrees.trees.noisy.mcmc.sampler import CHAINS, Sampler
-from ppltrees.trees.noisy.mcmc.state import State
-from ppltrees.trees.noisy.posterior import TreePosterior
+from ppltrees.studies.space import Space
+from ppltrees.trees.noisy.mcmc.chain import State
+from ppltrees.trees.noisy.mcmc.evidence import Evidence
+from ppltrees.trees.noisy.mcmc.sampler import CHAINS, RUNS, Sampled, Sampler
+from ppltrees.trees.noisy.mcmc.structure_prior import structure_prior
+from ppltrees.trees.noisy.model.draws import TreeDraws
+from ppltrees.trees.noisy.model.fitting import (
+    FEWEST_OF_EACH_OUTCOME,
+    GOOD_ENOUGH,
+    Adequacy,
+    choose_scale,
+    model_of_numbers,
+    model_of_verdicts,
+)
+from ppltrees.trees.noisy.model.outcome import OutcomeModel
+from ppltrees.trees.noisy.model.pooling import HeldOut, pooled_model
+from ppltrees.trees.noisy.model.reading import read_trials
+from ppltrees.trees.noisy.model.trials import Trials
 from ppltrees.trees.noisy.prior import TreePrior, as_prior
-from ppltrees.trees.noisy.trials import Trials, input_names, read_trials, remarks
+from ppltrees.trees.noisy.result.examine import Aim, check_chains, examine, readable, tree_at_the_end, tree_over_time
+from ppltrees.trees.noisy.result.posterior import TreePosterior
 
 SAMPLERS = ("fast", "nuts", "svi")
 DRAWS, MOST_DRAWS = 100, 2500
 ONE_STRUCTURE = "The tables were fitted under one structure, so doubt about the structure is left out."
-# For the tree that is shown, a wide gate is split into narrow ones if it is this near them and fits as well.
-NEARLY_NESTED, LOG_LIKELIHOOD_SPARED = 0.15, 2.0
+# Runs on a number whose R-hat is under this have found one mode, and not several that need pooling.
+ONE_MODE = 1.2
 
 
 def fit_tree(
     table: Settings,
     outcome: str = "failed",
-    inputs: Sequence[str] | None = None,
+    inputs: Inputs | None = None,
     trials: str | None = None,
     prior: object = None,
     seed: Seed = 0,
     *,
+    levels: Mapping[str, Any] | None = None,
     sampler: str | None = None,
     structure: CausalTree | None = None,
     draws: int = DRAWS,
 ) -> TreePosterior:
     """The posterior over trees, from a row for each trial or, with a column of `trials`, counts of the outcome.
 
-    `inputs` are by default all other columns. `prior` is a `TreePrior`, or the `tables` of one. `sampler` is "fast"
-    by default and "nuts" with a prior on tables; "nuts" and "svi" keep one structure, the best that "fast" finds
-    unless `structure` gives it. Each of four chains makes `draws` draws.
+    The outcome passes or fails, or is a number. `inputs` are by default all other columns. Numeric columns are ordered
+    inputs and text is unordered, unless `levels` says otherwise, as in `{"version": pt.ordered([...])}`.
+
+    `prior` is a `TreePrior`, or the `tables` of one. `sampler` is "fast" by default and "nuts" with a prior on tables;
+    "nuts" and "svi" keep one structure, the best that "fast" finds unless `structure` gives it. There are four times
+    `draws` draws, and the chains may run for longer the more there are.
     """
     if structure is not None:
         if not isinstance(structure, CausalTree):
             raise InputError(f"structure must be a CausalTree, not a {type(structure).__name__}")
-        if inputs is not None and set(input_names(inputs)) != set(structure.inputs):
+        if inputs is not None and set(Space.of(inputs).names) != set(structure.inputs):
             raise InputError("inputs differ from those of the structure; leave inputs out")
-        inputs = structure.inputs
-    frame, roles = as_frame(table), {str(name).casefold() for name in (outcome, trials, COUNTS)}
-    text = [name for name in remarks(frame) if name.casefold() not in roles] if inputs is None else []
-    read = read_trials(frame.loc[:, ~frame.columns.isin(text)], outcome, inputs, trials)
+        inputs = structure.domains
+    read, notes = read_trials(table, outcome, inputs, trials, levels)
     posterior = fit_trials(read, as_prior(prior), generator(seed), sampler, structure, draws)
-    left_out = [f"Columns that hold no on/off values were left out: {listed(text)}."] if text else []
-    return replace(posterior, notes=(*posterior.notes, *left_out))
+    return replace(posterior, notes=(*posterior.notes, *notes))
 
 
 def fit_trials(
@@ -71,6 +87,7 @@ def fit_trials(
     structure: CausalTree | None = None,
     draws: int = DRAWS,
     known: Sequence[State] = (),
+    aim: Aim | None = None,
 ) -> TreePosterior:
     """`known` trees join the search."""
     sampler = sampler or ("fast" if prior.tables is None else "nuts")
@@ -78,27 +95,18 @@ def fit_trials(
         raise unknown_name("sampler", sampler, SAMPLERS)
     if sampler == "fast" and prior.tables is not None:
         raise InputError("the fast sampler has its own prior on tables; use sampler='nuts' or 'svi' with yours")
+    if sampler != "fast" and trials.is_numeric:
+        raise InputError("priors on tables, NUTS and SVI are for outcomes that pass or fail, not for numbers")
     if whole_number("draws", draws, 4) > MOST_DRAWS:
         raise LimitError(f"{draws:,} draws a chain pass the limit of {MOST_DRAWS:,}")
     if not trials.total:
         raise InputError(f"all {trials.skipped:,} trials were skipped" if trials.skipped else "there are no trials yet")
     if sampler == "fast":
-        return _fit_fast(trials, prior, random, structure, draws, known)
-    from ppltrees.trees.noisy.pyro_model import TreeModel, fit_tables
-
-    if structure is None:
-        structure = _fit_fast(trials, prior, random, None, DRAWS, known).tree
-    fitted = fit_tables(TreeModel(structure, trials, prior), sampler, CHAINS, draws, random)
-    notes = [ONE_STRUCTURE]
-    if fitted.divergences:
-        notes.append(f"{fitted.divergences} of {len(fitted.tables)} NUTS steps diverged; the intervals may be off.")
-    means = np.split(fitted.tables.mean(axis=0), structure.flat.table_start[1:-1])
-    gates = [
-        binary(name, structure.variable(name).parents, mean) for name, mean in zip(structure.gates, means, strict=True)
-    ]
-    tree = CausalTree([*map(structure.variable, structure.inputs), *gates], structure.target)
-    trees = tuple(structure.flat._replace(tables=tables) for tables in fitted.tables)
-    return TreePosterior(tree, trees, CHAINS, sampler, trials, notes=tuple(notes))
+        return _fit_fast(trials, prior, random, structure, draws, known, aim)
+    found = None if structure else _fit_fast(trials, prior, random, None, DRAWS, known, aim)
+    if found is not None and found.findings.changes:
+        raise InputError(f"{found.problems[0]} Only the fast sampler allows for that")
+    return _fit_in_pyro(trials, prior, random, sampler, found.typical_tree if found else structure, draws, aim)
 
 
 def _fit_fast(
@@ -108,34 +116,73 @@ def _fit_fast(
     structure: CausalTree | None,
     draws: int,
     known: Sequence[State],
+    aim: Aim | None,
 ) -> TreePosterior:
-    inputs = len(trials.inputs)
-    kept = trials.varied if structure is None else np.arange(inputs)
-    seen = trials if len(kept) == inputs else trials.keeping(kept)
-    sampler = Sampler(seen, prior.max_degree, random, learns_structure=structure is None)
-    starts = sampler.search(known if len(kept) == inputs else ()) if structure is None else sampler.fit(structure)
-    states = sampler.draw(starts, draws)
-    trees = [state.flat() for state in states]
-    best = _readable(sampler.mean_tables(states[most_typical(trees)]), seen, split=structure is None)
+    scale = choose_scale(trials, random)
+    evidence = Evidence(
+        trials, scale, random, None if structure is None else replace(structure.wiring, flat=structure.flat)
+    )
+    weights = structure_prior(len(evidence.columns.levels) - 1, prior.max_degree, trials.is_numeric)
+    sampler = Sampler(evidence, weights, random, trials.is_rich)
+    if trials.is_numeric:
+        sampled, model, adequacy = _numbers(trials, scale, sampler, evidence, draws, random)
+    else:
+        sampled = sampler.converge(sampler.search(known)[:CHAINS], draws, partial(check_chains, trials=trials))
+        report("checking the fit", 0)
+        model, adequacy = model_of_verdicts(trials, sampled.trees, random)
+    if structure is not None:
+        model = replace(model, remainder=None)
+    mean = evidence.draws([sampler.mean_state(sampled.states[sampled.trees.most_typical()])])
+    leaves = mean.leaves_of(0)
+    flat = readable(model, trials, mean.trees[0], leaves, simplify=structure is None)
+    tree = tree_at_the_end(model, flat, leaves)
+    found = examine(model, trials, (flat, leaves), tree, adequacy, sampled.diagnostics, sampled.searches, aim, random)
+    over_time = tree_over_time(model, trials, flat, leaves) if found.changes else None
     notes = () if structure is None else (ONE_STRUCTURE,)
-    tree = CausalTree.from_flat(_among(best, kept, inputs), trials.inputs, trials.outcome)
-    return TreePosterior(tree, tuple(_among(each, kept, inputs) for each in trees), CHAINS, "fast", trials, notes=notes)
+    return TreePosterior(model, tree, found, sampled.chains, "fast", trials, over_time, notes=notes)
 
 
-def _readable(tree: FlatTree, trials: Trials, split: bool) -> FlatTree:
-    if not len(tree.parents):
-        return tree
-    exact, nested = (canonical(tree, tolerance).layout().flat for tolerance in (1e-9, NEARLY_NESTED))
-    pooled = trials.pooled
+def _numbers(
+    trials: Trials, scale: LogScale, sampler: Sampler, evidence: Evidence, draws: int, random: np.random.Generator
+) -> tuple[Sampled, OutcomeModel, Adequacy]:
+    """Runs that differ are pooled and weighed on held-out trials, so they may differ by what a tree may fall short."""
+    starts, scores = sampler.cooled()
+    check = partial(check_chains, trials=trials, blur=(1 - GOOD_ENOUGH) ** 0.5 * evidence.unit / 4)
+    sampled = sampler.converge(starts, max(4, draws * CHAINS // RUNS), check)
+    report("checking the fit", 0)
+    is_one_mode = check_chains(sampled.trees, sampled.chains, trials).r_hat < ONE_MODE
+    if is_one_mode or evidence.structure is not None or trials.rarer < FEWEST_OF_EACH_OUTCOME:
+        return sampled, *model_of_numbers(trials, sampled.trees, scale, random)
+    held_out = HeldOut(evidence.rows[: scores.shape[1]], scores)
+    return sampled, *pooled_model(trials, sampled.trees, held_out, scale, random)
 
-    def fit(candidate: FlatTree) -> float:
-        rates = target_probability(candidate, pooled.settings).clip(1e-14, 1 - 1e-14)
-        return float(pooled.failures @ np.log(rates) + (pooled.counts - pooled.failures) @ np.log(1 - rates))
 
-    return nested if split and fit(nested) > fit(exact) - LOG_LIKELIHOOD_SPARED else exact
+def _fit_in_pyro(
+    trials: Trials,
+    prior: TreePrior,
+    random: np.random.Generator,
+    sampler: str,
+    structure: Any,
+    draws: int,
+    aim: Aim | None,
+) -> TreePosterior:
+    from ppltrees.trees.noisy.result.pyro_model import TreeModel, fit_tables
 
-
-def _among(tree: FlatTree, kept: Ints, inputs: int) -> FlatTree:
-    """A tree over the `kept` inputs, numbered among all of them."""
-    numbers = np.concatenate([kept, inputs + np.arange(len(tree.parent_start))])
-    return tree._replace(inputs=inputs, parents=numbers[tree.parents])
+    fitted = fit_tables(TreeModel(structure, trials, prior), sampler, CHAINS, draws, random)
+    flat, leaves = structure.flat, structure.wiring.leaves
+    trees = TreeDraws.of(len(trials.inputs), [(flat._replace(tables=tables), leaves) for tables in fitted.tables])
+    model, adequacy = model_of_verdicts(trials, trees, random)
+    model, mean = replace(model, remainder=None), flat._replace(tables=fitted.tables.mean(axis=0))
+    tables = dict(zip(structure.gates, np.split(mean.tables, flat.table_start[1:-1]), strict=True))
+    tree = CausalTree(
+        [
+            binary(name, each.parents, tables[name]) if name in tables and set(each.parent_sizes) <= {2} else each
+            for name, each in structure.variables.items()
+        ],
+        structure.target,
+    )
+    found = examine(
+        model, trials, (mean, leaves), tree, adequacy, check_chains(trees, CHAINS, trials), CHAINS, aim, random
+    )
+    found = replace(found, divergences=fitted.divergences)
+    return TreePosterior(model, tree, found, CHAINS, sampler, trials, notes=(ONE_STRUCTURE,))

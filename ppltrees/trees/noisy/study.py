@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from ppltrees.base.errors import InputError
-from ppltrees.base.progress import on_progress
 from ppltrees.base.seeds import Seed
 from ppltrees.base.storage import PathLike
-from ppltrees.scm.trees.propagation import FlatTree
 from ppltrees.scm.trees.settings import Inputs
 from ppltrees.studies import study
-from ppltrees.studies.rules import Rule, Rules
-from ppltrees.studies.runs import Runs
-from ppltrees.studies.study import Choice, Chooser
-from ppltrees.trees.noisy.design import first_settings, informative_settings
-from ppltrees.trees.noisy.draws import rates_of, spread
-from ppltrees.trees.noisy.fit import DRAWS, fit_trials
-from ppltrees.trees.noisy.mcmc.sampler import CHAINS, Sampler
-from ppltrees.trees.noisy.mcmc.state import State
-from ppltrees.trees.noisy.posterior import TreePosterior
-from ppltrees.trees.noisy.prior import TreePrior, as_prior
-from ppltrees.trees.noisy.trials import Trials, answered, input_names
+from ppltrees.studies.journal import Purpose
+from ppltrees.studies.rules import Rule
+from ppltrees.studies.space import Space
+from ppltrees.studies.study import Chooser
+from ppltrees.trees.noisy.learner import TreeLearner
+from ppltrees.trees.noisy.model.trials import check_size
+from ppltrees.trees.noisy.prior import as_prior
 
-MOST_PENDING_HEEDED = 256
+SEEKING = "explore"
 
 
 class Study(study.Study[Any]):
-    """Everything asked and told goes to `journal`, if given, and a study opened on it later goes on from there.
+    """Asks for the settings most worth trying, is told their outcomes whenever they come, and gives the `posterior`.
+
+    `inputs` names on/off inputs, or maps each input to its levels. Everything asked and told goes to `journal`, if
+    given, and a study opened on it later goes on from there. With a `goal`, "lowest" or "highest", it asks for
+    settings to find the best one, and else to understand the system.
 
     At most one input of each `exclusive` group is ever asked to be on, and only settings for which `allowed` is true
-    are asked for. A journal remembers the inputs, the outcome's name and the groups.
+    are asked for. A journal remembers the inputs, the outcome's name, the groups and the goal.
+
+    `learner(runs, random)` and `chooser(runs, count, random)` take the place of the tree learner and its choices.
     """
 
     def __init__(
@@ -43,6 +39,7 @@ class Study(study.Study[Any]):
         journal: PathLike | None = None,
         *,
         outcome: str | None = None,
+        goal: str | None = None,
         exclusive: Iterable[Sequence[str]] | None = None,
         allowed: Rule | None = None,
         prior: object = None,
@@ -50,70 +47,18 @@ class Study(study.Study[Any]):
         learner: Callable[..., Any] | None = None,
         chooser: Chooser | None = None,
     ) -> None:
-        self._trees = _TreeLearner(as_prior(prior))
+        self.trees = TreeLearner(as_prior(prior), goal)
+        if inputs is not None and not (learner and chooser):
+            check_size(Space.of(inputs))
+        purpose = None if goal is None else Purpose(name=SEEKING, options={"goal": goal})
         super().__init__(
-            inputs,
-            journal,
-            learner=learner or self._trees.fit,
-            chooser=chooser or self._trees.choose,
-            outcome=outcome,
-            exclusive=exclusive,
-            allowed=allowed,
-            seed=seed,
+            inputs, journal, purpose=purpose, outcome=outcome, exclusive=exclusive, allowed=allowed, seed=seed
         )
+        if goal is None and self.purpose is not None and self.purpose.name == SEEKING:
+            self.trees = TreeLearner(as_prior(prior), self.purpose.options.get("goal"))
+        self.learner, self.chooser = learner or self.trees.fit, chooser or self.trees.choose
 
     def uncertainty(self) -> float:
         """A quick estimate of `posterior().uncertainty`."""
         runs = self.runs
-        return self._trees.belief(runs, self.random(len(runs))).uncertainty if runs.counts.any() else 0.5
-
-
-class _Belief(NamedTuple):
-    answered: int
-    trees: list[FlatTree]
-    uncertainty: float
-
-
-class _TreeLearner:
-    def __init__(self, prior: TreePrior) -> None:
-        self._prior = prior
-        self._states: list[State] = []
-        self._belief: _Belief | None = None
-
-    def choose(self, runs: Runs, count: int, random: np.random.Generator) -> Choice:
-        trials = _trials(runs)
-        pending, skipped = runs.pending_codes[-MOST_PENDING_HEEDED:], runs.codes[runs.counts == 0]
-        if not trials.rarer:
-            return Choice(first_settings(trials, runs.rules, count, np.concatenate([pending, skipped]), random))
-        belief = self.belief(runs, random.spawn(1)[0])
-        settings = informative_settings(belief.trees, trials, runs.rules, count, pending, skipped, random)
-        return Choice(settings, belief.uncertainty)
-
-    def fit(
-        self, runs: Runs, random: np.random.Generator, sampler: str | None = None, draws: int = DRAWS
-    ) -> TreePosterior:
-        trials = _trials(runs)
-        history = [point for point in runs.history if point[0] < trials.total]
-        posterior = fit_trials(trials, self._prior, random, sampler, None, draws, self._states)
-        history.append((trials.total, _spread(posterior.draws, runs.rules)))
-        return replace(posterior, history=tuple(history), notes=(*posterior.notes, *runs.rules.notes))
-
-    def belief(self, runs: Runs, random: np.random.Generator) -> _Belief:
-        """Draws that are good enough to choose settings by. The chains go on from where they last stood."""
-        trials = _trials(runs)
-        if self._belief is None or self._belief.answered != trials.total:
-            with on_progress(lambda event: None):
-                states = Sampler(trials, self._prior.max_degree, random).follow(self._states)
-            trees, self._states = [state.flat() for state in states], states[::-1][:: len(states) // CHAINS]
-            self._belief = _Belief(trials.total, trees, _spread(trees, runs.rules))
-        return self._belief
-
-
-def _trials(runs: Runs) -> Trials:
-    if not runs.space.switches.all():
-        raise InputError("a tree is learned from inputs that are on or off")
-    return answered(input_names(runs.space.names), runs.outcome, runs.codes, runs.totals, runs.counts, runs.is_numeric)
-
-
-def _spread(trees: Sequence[FlatTree], rules: Rules) -> float:
-    return spread(rates_of(trees, rules.draw(1024, np.random.default_rng(0))))
+        return self.trees.belief(runs, self.random(len(runs))).uncertainty if runs.counts.any() else 0.5

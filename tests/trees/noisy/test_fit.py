@@ -1,13 +1,16 @@
 import json
 import random as python_random
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import ppltrees as pt
-from inference.trees.trial_boxes import names, non_tree, random_trials
+from inference.trees.trial_boxes import names, non_tree, random_trials, rmse
+from ppltrees.scm.builders import parent_settings
 from ppltrees.scm.trees.outline import formula, outline
+from ppltrees.trees.noisy.result import arviz_export
 
 
 def box(frame):
@@ -25,7 +28,7 @@ def posterior(table):
 
 
 def quick(table, **options):
-    return pt.fit_tree(table, draws=10, **options)
+    return pt.fit_tree(table, draws=50, **options)
 
 
 def test_causes_subtrees_and_idle_inputs(posterior, table):
@@ -86,15 +89,27 @@ def test_pure_noise_names_no_cause():
 
 def test_twin_inputs_are_reported(table):
     posterior = pt.fit_tree(table.assign(twin=1 - table["c"]), draws=50)
-    assert "c and twin always changed together" in repr(posterior)
+    assert "c and twin always changed together" in posterior.problems[-1]
+    assert posterior.causes == ("a", "b")
+
+
+def test_forty_equal_inputs_are_all_undecided():
+    posterior = pt.fit_tree(pd.DataFrame(dict.fromkeys([*names(40), "failed"], np.arange(100) % 2)))
+    assert posterior.undecided_inputs == tuple(names(40))
+    assert "inseparable" in posterior.problems[-1]
+
+
+def test_an_input_that_had_no_chance_to_show_is_not_cleared():
+    table = random_trials(lambda at: at["a"], ["a", "b", "c"], 200, np.random.default_rng(0))
+    posterior = pt.fit_tree(table.assign(b=table["b"] | table["a"]))
+    assert (posterior.causes, posterior.undecided_inputs, posterior.idle_inputs) == (("a",), ("b",), ("c",))
 
 
 def test_remarks_are_left_out_and_named(table):
     posterior = quick(table.assign(note=[f"run {row}" for row in table.index]))
     assert posterior.inputs == tuple("abcde")
     assert "left out: 'note'" in repr(posterior)
-    with pytest.raises(pt.InputError, match="column 'a' holds"):
-        quick(table.assign(a=table["a"].map({0: "disabled", 1: "enabled"})))
+    assert quick(table.assign(row=table.index)).inputs == tuple("abcde")
 
 
 def test_blank_outcomes_are_skips(table):
@@ -102,20 +117,45 @@ def test_blank_outcomes_are_skips(table):
     assert (posterior.skipped, posterior.trials.total) == (7, 993)
 
 
-def test_a_majority_gate_needs_degree_three():
+def test_a_majority_gate_needs_degree_three_or_inputs_read_twice():
     table = random_trials(
         lambda at: 0.05 + 0.9 * (at[names(3)].sum(axis=1) > 1), names(3), 3000, np.random.default_rng(0)
     )
     assert "2 of 3 (x0, x1, x2)" in repr(pt.fit_tree(table, draws=25))
-    assert pt.fit_tree(table, prior=pt.TreePrior(max_degree=2), draws=25).adequate is False
+    narrow = pt.fit_tree(table, prior=pt.TreePrior(max_degree=2)).typical_tree
+    assert not narrow.wiring.read_once
+    assert narrow.predict(table) == pytest.approx(0.05 + 0.9 * (table[names(3)].sum(axis=1) > 1), abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["multiplexer", "ring"])
-def test_a_non_tree_is_not_adequate(name):
-    posterior = pt.fit_tree(random_trials(non_tree(name), names(6), 3000, np.random.default_rng(0)), draws=25)
+@pytest.mark.filterwarnings("ignore::ppltrees.TrustWarning")
+@pytest.mark.parametrize("name", ["multiplexer", "path"])
+def test_inputs_may_feed_several_gates(name):
+    table = random_trials(non_tree(name), names(6), 2000, np.random.default_rng(0))
+    posterior = pt.fit_tree(table, draws=30)
+    assert posterior.adequate
+    assert np.abs(posterior.predict(table) - non_tree(name)(table)).mean() < 0.02
+    every = pd.DataFrame(parent_settings(6), columns=names(6))
+    asked = posterior.tree.with_inputs(0.5).query("failed")[1]
+    assert asked == pytest.approx(posterior.tree.predict(every).mean())
+
+
+def test_a_remainder_predicts_what_no_tree_captures(tmp_path):
+    def most_of_twelve(frame):
+        return 0.03 + 0.94 * (frame[names(12)].sum(axis=1) > 6)
+
+    table, unseen = (random_trials(most_of_twelve, names(12), 700, np.random.default_rng(seed)) for seed in (0, 1))
+    posterior = pt.fit_tree(table, draws=25)
     assert posterior.adequate is False
-    assert 0.2 < posterior.captured < 0.95
-    assert "No tree fits" in repr(posterior)
+    assert 0.2 < posterior.captured < 0.97
+    pt.save(posterior, tmp_path / "posterior.json")
+    loaded = pt.load(tmp_path / "posterior.json")
+    with pytest.warns(pt.TrustWarning, match="No tree fits"):
+        whole, tree = loaded.predict(unseen), loaded.tree.predict(unseen)
+    assert rmse(whole, most_of_twelve(unseen)) < 0.8 * rmse(tree, most_of_twelve(unseen))
+    assert repr(loaded) == repr(posterior)
+    for kind in ("tree", "inputs"):
+        pt.plot(loaded, tmp_path / "picture.svg", kind=kind)
+        assert "PROBLEM: No tree fits" in (tmp_path / "picture.svg").read_text()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -137,7 +177,9 @@ def test_the_formula_means_what_the_tree_does(seed):
         ({}, {"outcome": "faild"}, "did you mean 'failed'"),
         ({}, {"inputs": ["a", "failed"]}, "cannot be an input too"),
         ({}, {"inputs": []}, "no inputs"),
-        ({"a": 2}, {}, "row 1 of column 'a' holds '2'"),
+        ({"a": np.inf}, {}, "row 1 of column 'a' holds 'inf'"),
+        ({"a": ["on"] * 999 + ["of"]}, {}, "row 1000 of column 'a' holds 'of'"),
+        ({"a": [1.5] * 999 + [None]}, {}, "row 1000 of column 'a' is blank"),
         ({"failed": 0.5}, {}, "row 1 of column 'failed' holds '0.5'"),
         ({"failed": 3, "n": 2}, {"trials": "n"}, "more than the 2 in column 'n'"),
         ({"n": -1}, {"trials": "n"}, "row 1 of column 'n' holds '-1'"),
@@ -159,12 +201,26 @@ def test_global_random_state_is_left_alone(table):
     assert before == (python_random.getstate(), np.random.get_state()[1].tobytes())  # noqa: NPY002
 
 
-def test_a_saved_posterior_keeps_its_uncertainty(posterior, table, tmp_path):
-    pt.save(posterior, tmp_path / "posterior.json")
-    loaded = pt.load(tmp_path / "posterior.json")
+def test_a_saved_posterior_gives_the_same_answers_and_holds_rows_only_if_asked(posterior, table, tmp_path):
+    pt.save(posterior, path := tmp_path / "posterior.json")
+    loaded = pt.load(path)
+    assert loaded.trials is None
     assert loaded.tree == posterior.tree
     assert loaded.interval(table).equals(posterior.interval(table))
+    assert loaded.best("lowest").equals(posterior.best("lowest"))
     assert repr(loaded) == repr(posterior)
+    assert "log_likelihood" not in loaded.to_arviz()
+    with pytest.raises(pt.InputError, match="saved without its"):
+        loaded.model(pt.TreePrior())
+    pt.save(posterior, path, rows=True)
+    assert np.array_equal(pt.load(path).trials.settings, table[list("abcde")])
+
+
+def test_no_row_of_a_wide_table_is_in_the_file(tmp_path):
+    table = random_trials(lambda at: 0.1 + 0.8 * at["x3"], names(30), 120, np.random.default_rng(0))
+    pt.save(quick(table), tmp_path / "posterior.json")
+    digits = re.sub(r"[\s,]", "", (tmp_path / "posterior.json").read_text())
+    assert not any("".join(map(str, row)) in digits for row in table[names(30)].to_numpy())
 
 
 @pytest.mark.parametrize(
@@ -172,18 +228,28 @@ def test_a_saved_posterior_keeps_its_uncertainty(posterior, table, tmp_path):
     [
         lambda saved: saved["draws"][0]["parents"][0].append(0),
         lambda saved: saved["draws"][0]["parents"][0].__setitem__(0, 99),
+        lambda saved: saved["draws"][0]["reads"].__setitem__(0, 99),
         lambda saved: saved["draws"].pop(),
-        lambda saved: saved["settings"].pop(),
-        lambda saved: saved["failures"].__setitem__(0, 5),
+        lambda saved: saved["leaves"][0]["runs"].pop(),
+        lambda saved: saved["findings"]["seen"].pop(),
+        lambda saved: saved["rows"]["settings"].pop(),
+        lambda saved: saved["rows"]["totals"].__setitem__(0, 5),
     ],
 )
 def test_a_damaged_file_is_refused(posterior, tmp_path, damage):
     path = tmp_path / "posterior.json"
-    pt.save(posterior, path)
+    pt.save(posterior, path, rows=True)
     damage(saved := json.loads(path.read_text()))
     path.write_text(json.dumps(saved))
     with pytest.raises(pt.InputError, match="cannot read"):
         pt.load(path)
+
+
+def test_fits_to_one_table_score_the_same_cells(table, monkeypatch):
+    monkeypatch.setattr(arviz_export, "MOST_ROWS", 300)
+    fits = quick(table), pt.fit_tree(table, inputs=["a"], draws=10)
+    first, second = (each.to_arviz().log_likelihood["failed"] for each in fits)
+    assert first["trial_row"].to_numpy().tolist() == second["trial_row"].to_numpy().tolist() == list(range(0, 1000, 4))
 
 
 def test_arviz_diagnoses_plots_and_compares(posterior, table):
@@ -205,6 +271,7 @@ def test_arviz_diagnoses_plots_and_compares(posterior, table):
     assert float(data.posterior_predictive["failed"].mean()) == pytest.approx(table["failed"].mean(), abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore::ppltrees.TrustWarning")
 def test_a_real_landscape_is_predicted_well(data):
     measured = pt.read_table(data / "landscapes" / "Poelwijk2019.csv").sample(1500, random_state=0)
     table = measured.filter(like="pos").assign(bright=measured["fitness"] > 0.5)

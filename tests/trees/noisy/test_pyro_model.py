@@ -9,7 +9,7 @@ from scipy.stats import beta, binom
 import ppltrees as pt
 from ppltrees.trees.noisy.mcmc import table_prior
 from ppltrees.trees.noisy.prior import Gate
-from ppltrees.trees.noisy.pyro_model import RAW_ENDS, default_table
+from ppltrees.trees.noisy.result.pyro_model import RAW_ENDS, default_table
 
 GATE = pt.CausalTree([pt.noisy_and("failed", ["a", "b"])])
 COUNTS = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "failed": [1, 3, 2, 16], "n": 20})
@@ -43,7 +43,7 @@ def test_a_prior_may_tie_entries_and_the_structure_may_be_learned():
 
 
 def test_the_model_scores_the_trials_as_binomials():
-    model = fit(None, draws=10).model(dist.Uniform(0.0, 1.0))
+    model = fit(None).model(dist.Uniform(0.0, 1.0))
     table = torch.tensor([0.1, 0.2, 0.3, 0.9])
     trace = pyro.poutine.trace(pyro.condition(model, {"table:failed": table})).get_trace()
     assert float(trace.log_prob_sum()) == pytest.approx(binom.logpmf(COUNTS["failed"], 20, table).sum(), abs=1e-4)

@@ -1,100 +1,131 @@
-"""Sums over trials, written so that the compiler turns them into vector instructions.
+"""All that the moves know of the outcomes: sums over cells, written to compile to vector instructions.
 
-`cells` is (2, cells): an outcome, 0 or 1, and how many trials of one setting had it. Every move of the sampler
-changes P(outcome) linearly, to `rates + step * effect * shape`, so no move needs a pass over the whole tree.
+Every move changes the tree's output linearly, to `fitted + step * shape`, so none needs a pass over the whole tree.
 """
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Floats
-from ppltrees.base.compiling import compiled_summing
+from ppltrees.trees.noisy.mcmc.kernels import Reals, kernel
 
-SMALLEST_CHANCE = 1e-14
-_ROOT_HALF_BITS = int(np.float64(np.sqrt(0.5)).view(np.int64))
-_LOG_TWO = float(np.log(2))
-
-
-@compiled_summing
-def log_likelihood(cells: Floats, rates: Floats, effect: Floats, shape: Floats, step: float) -> float:
-    outcomes, counts, total = cells[0], cells[1], 0.0
-    for cell in range(len(rates)):
-        rate = rates[cell] + step * effect[cell] * shape[cell]
-        chance = max(1 - outcomes[cell] + (2 * outcomes[cell] - 1) * rate, SMALLEST_CHANCE)
-        # The library's log does not vectorise. This is the exponent plus the series of artanh, good to 1e-13.
-        bits = np.float64(chance).view(np.int64)
-        exponent = (bits - _ROOT_HALF_BITS) >> 52
-        mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-        ratio = (mantissa - 1) / (mantissa + 1)
-        square = ratio * ratio
-        tail = 1 / 9 + square * (1 / 11 + square * (1 / 13 + square * (1 / 15)))
-        series = 1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square * tail)))
-        total += counts[cell] * (2 * ratio * series + exponent * _LOG_TWO)
-    return total
+# Student's t with this many degrees of freedom shrugs off outliers, and its weights are sums of two exponentials.
+FREEDOM = 3
+# The least noise, in scores that span about 1. An exact system would otherwise freeze its chain.
+LEAST_NOISE = 3e-4
+# The least chance of what was seen: ten roundings of a rate near 1, in single and in double precision.
+LEAST_CHANCES = (6e-7, 1e-15)
+_ROOT_HALF_BITS = int(np.float32(np.sqrt(0.5)).view(np.int32))
 
 
-@compiled_summing
-def slope_and_curvature(
-    cells: Floats, rates: Floats, effect: Floats, shape: Floats, step: float
-) -> tuple[float, float]:
-    """The first derivative of `log_likelihood` by `step`, and minus the second."""
-    outcomes, counts, slope, curvature = cells[0], cells[1], 0.0, 0.0
-    for cell in range(len(rates)):
-        sign, change = 2 * outcomes[cell] - 1, effect[cell] * shape[cell]
-        score = sign * change / max(1 - outcomes[cell] + sign * (rates[cell] + step * change), SMALLEST_CHANCE)
-        slope += counts[cell] * score
-        curvature += counts[cell] * score * score
-    return slope, curvature
+class Likelihood(NamedTuple):
+    """Verdicts: a cell is an outcome, 0 or 1, and its weight is how many trials of one setting had it.
+
+    Numbers: a cell is a score with Student's t noise of scale `noise[0]`. That is normal noise with a precision for
+    each cell, which is its weight and is drawn anew in each round (Geweke, 1993). The scale stays above `least_noise`.
+    """
+
+    is_numeric: bool
+    outcomes: Reals
+    weights: Reals
+    noise: Floats
+    least_noise: float = LEAST_NOISE
 
 
-@compiled_summing
-def mean_over_trials(cells: Floats, values: Floats) -> float:
-    counts, total, trials = cells[1], 0.0, 0.0
+@kernel
+def _log(ratio: Any) -> Any:
+    """The library's log does not vectorise. This is the exponent plus the series of artanh, in single precision."""
+    real, bits = np.float32, np.float32(ratio).view(np.int32)
+    exponent = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
+    mantissa = np.int32(bits - np.int32(exponent << 23)).view(np.float32)
+    root = (mantissa - real(1)) / (mantissa + real(1))
+    square = root * root
+    series = real(2) + square * (real(2 / 3) + square * (real(2 / 5) + square * real(2 / 7)))
+    return root * series + real(exponent) * real(math.log(2))
+
+
+@kernel
+def gain(likelihood: Likelihood, fitted: Reals, shape: Reals, step: float) -> float:
+    """The change in the log likelihood."""
+    real, outcomes, weights = fitted.dtype.type, likelihood.outcomes, likelihood.weights
+    total, size, one, least = real(0), real(step), real(1), real(LEAST_CHANCES[fitted.itemsize // 8])
+    if likelihood.is_numeric:
+        for cell in range(len(fitted)):
+            change = size * shape[cell]
+            total += weights[cell] * change * (outcomes[cell] - fitted[cell] - real(0.5) * change)
+        return float(total)
+    for cell in range(len(fitted)):
+        sign = outcomes[cell] + outcomes[cell] - one
+        chance = one - outcomes[cell] + sign * fitted[cell]
+        ratio = max(chance + sign * size * shape[cell], least) / max(chance, least)
+        total += weights[cell] * (_log(ratio) if fitted.itemsize == 4 else real(math.log(ratio)))
+    return float(total)
+
+
+@kernel
+def slope_and_curvature(likelihood: Likelihood, fitted: Reals, shape: Reals, step: float) -> tuple[float, float]:
+    """The first derivative of `gain` by `step`, and minus the second."""
+    real, outcomes, weights = fitted.dtype.type, likelihood.outcomes, likelihood.weights
+    slope, curvature, size, one = real(0), real(0), real(step), real(1)
+    if likelihood.is_numeric:
+        for cell in range(len(fitted)):
+            slope += weights[cell] * shape[cell] * (outcomes[cell] - fitted[cell] - size * shape[cell])
+            curvature += weights[cell] * shape[cell] * shape[cell]
+        return float(slope), float(curvature)
+    least = real(LEAST_CHANCES[fitted.itemsize // 8])
+    for cell in range(len(fitted)):
+        sign = outcomes[cell] + outcomes[cell] - one
+        score = sign * shape[cell] / max(one - outcomes[cell] + sign * (fitted[cell] + size * shape[cell]), least)
+        slope += weights[cell] * score
+        curvature += weights[cell] * score * score
+    return float(slope), float(curvature)
+
+
+@kernel
+def weighted_mean(likelihood: Likelihood, values: Reals) -> float:
+    total = weight = values.dtype.type(0)
     for cell in range(len(values)):
-        total += counts[cell] * values[cell]
-        trials += counts[cell]
-    return total / trials
+        total += likelihood.weights[cell] * values[cell]
+        weight += likelihood.weights[cell]
+    return float(total) / float(weight)
 
 
-@compiled_summing
-def working_residuals(cells: Floats, rates: Floats, newcomer: Floats, centre: float, out: Floats) -> None:
-    """Weights (row 0) and weighted residuals (row 1) of least squares on `newcomer - centre` times anything."""
-    outcomes, counts, weights, residuals = cells[0], cells[1], out[0], out[1]
-    overall = mean_over_trials(cells, rates)
-    floor = 0.02 * overall * (1 - overall) + SMALLEST_CHANCE
-    for cell in range(len(rates)):
-        centred = newcomer[cell] - centre
-        weight = counts[cell] * centred / (rates[cell] * (1 - rates[cell]) + floor)
+@kernel
+def linearise(
+    likelihood: Likelihood, fitted: Reals, newcomer: Reals, centre: float, weights: Reals, pulls: Reals
+) -> None:
+    """The weights and weighted residuals of least squares on `newcomer - centre` times anything."""
+    real, overall = fitted.dtype.type, weighted_mean(likelihood, fitted)
+    # A rate near 0 or 1 has almost no variance, and one surprise there would drown all the other cells.
+    middle, one, floor = real(centre), real(1), real(0.02 * abs(overall * (1 - overall)) + 1e-12)
+    for cell in range(len(fitted)):
+        centred = newcomer[cell] - middle
+        variance = one if likelihood.is_numeric else abs(fitted[cell] * (one - fitted[cell])) + floor
+        weight = likelihood.weights[cell] * centred / variance
         weights[cell] = weight * centred
-        residuals[cell] = weight * (outcomes[cell] - rates[cell])
+        pulls[cell] = weight * (likelihood.outcomes[cell] - fitted[cell])
 
 
-@compiled_summing
-def normal_equations(working: Floats, basis: Floats, size: int, out: Floats) -> None:
-    """The lower triangle of the Gram matrix of `basis[:size]`, with the right-hand side in row `size`."""
-    for row in range(size + 1):
-        for column in range(min(row + 1, size)):
-            first, second, weights, total = basis[min(row, size - 1)], basis[column], working[0], 0.0
-            if row < size:
-                for cell in range(len(first)):
-                    total += weights[cell] * first[cell] * second[cell]
-            else:
-                residuals = working[1]
-                for cell in range(len(first)):
-                    total += residuals[cell] * second[cell]
-            out[row, column] = total
+@kernel
+def update_noise(likelihood: Likelihood, fitted: Reals, random: np.random.Generator) -> None:
+    """Gibbs steps for each cell's precision, and then for the scale of the noise, whose prior is flat in its log."""
+    weights, variance, squares = likelihood.weights, likelihood.noise[0] ** 2, 0.0
+    for cell in range(len(fitted)):
+        square = (likelihood.outcomes[cell] - fitted[cell]) ** 2
+        weights[cell] = -2 * math.log((1 - random.random()) * (1 - random.random())) / (FREEDOM + square / variance)
+        squares += weights[cell] * square + likelihood.least_noise**2
+    variance = squares / (2 * random.standard_gamma(len(fitted) / 2))
+    for cell in range(len(fitted)):
+        weights[cell] /= variance
+    likelihood.noise[0] = math.sqrt(variance)
 
 
-@compiled_summing
-def paired_equations(working: Floats, effect: Floats, node: Floats, out: Floats) -> None:
-    """`normal_equations` for the basis `effect * (1 - node)`, `effect * node`, in one pass."""
-    weights, residuals = working[0], working[1]
-    off_off = off_on = on_on = off_side = on_side = 0.0
-    for cell in range(len(node)):
-        on = effect[cell] * node[cell]
-        off = effect[cell] - on
-        off_off += weights[cell] * off * off
-        off_on += weights[cell] * off * on
-        on_on += weights[cell] * on * on
-        off_side += residuals[cell] * off
-        on_side += residuals[cell] * on
-    out[0, 0], out[1, 0], out[1, 1], out[2, 0], out[2, 1] = off_off, off_on, on_on, off_side, on_side
+def log_likelihood(likelihood: Likelihood, fitted: Reals) -> float:
+    """Up to a constant, with a number's weights integrated out."""
+    misses = likelihood.outcomes.astype(np.float64) - fitted
+    if likelihood.is_numeric:
+        squares = ((misses**2 + LEAST_NOISE**2) / likelihood.noise[0] ** 2) / FREEDOM
+        return float(-len(misses) * np.log(likelihood.noise[0]) - (FREEDOM + 1) / 2 * np.log1p(squares).sum())
+    return float(likelihood.weights @ np.log(np.maximum(1 - np.abs(misses), LEAST_CHANCES[fitted.itemsize // 8])))

@@ -1,190 +1,210 @@
-"""The default sampler: a search for good trees, then Markov chains over structure and tables that start from them.
+"""The default sampler: searches for good trees, then Markov chains from them, which run until they agree.
 
-Effort is set by a model of each round's cost, never by a clock, so a seed gives the same draws on any machine.
+Each chain descends from a search of its own, so chains that agree have not merely stayed where they began.
 """
 
 from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
-import numba
 import numpy as np
 
 from ppltrees.base.arrays import Floats
-from ppltrees.base.progress import report
-from ppltrees.scm.trees.propagation import FlatTree
-from ppltrees.scm.trees.tree import CausalTree
-from ppltrees.trees.noisy.mcmc.chain import DEGREE, Chain, start_chain
-from ppltrees.trees.noisy.mcmc.parities import add_parity
-from ppltrees.trees.noisy.mcmc.state import State
-from ppltrees.trees.noisy.mcmc.structure_moves import BY_DEGREE, BY_SIZE
-from ppltrees.trees.noisy.mcmc.sweeps import sweep
-from ppltrees.trees.noisy.prior import structure_weights
-from ppltrees.trees.noisy.trials import Trials
+from ppltrees.base.chains import Diagnostics
+from ppltrees.base.threads import in_parallel
+from ppltrees.trees.noisy.mcmc.chain import State
+from ppltrees.trees.noisy.mcmc.evidence import Evidence
+from ppltrees.trees.noisy.mcmc.structure_prior import StructurePrior
+from ppltrees.trees.noisy.mcmc.walker import REGRAFTS, Drawn, Walker, averaged
+from ppltrees.trees.noisy.model.draws import TreeDraws
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
-CHAINS = 4
-STARTS = 12
-FIRST_RUNG_TRIALS = 2500
-MOST_RUNGS = 5
-# An input's effect may show only once others have joined it, so the search pays a bonus for each, in log prior.
+CHAINS, STARTS = 4, 12
+# A search starts on about this many trials, and triples them from rung to rung.
+FIRST_RUNG_TRIALS, MOST_RUNGS = 2500, 5
+# An input's effect may show only once others have joined it, so a search pays a bonus for each, in log prior.
 BONUSES = (4.0, 0.0, 3.0, 4.0, 2.0, 4.0)
-# Draws that guide the choice of trials keep a little of it, so that trials also test inputs not yet in the tree.
-OPTIMISM = 0.7
-# Chains start from trees whose estimated log posterior is this near the best.
-NEAR_THE_BEST = 5.0
-SECONDS_A_START = 0.3
-SECONDS_A_DRAW = 0.012
+SECONDS_A_START = 0.12
+# A number with little noise has many separate modes. Its predictions pool this many runs, in which each row is twice
+# held out at first.
+RUNS, FOLDS, SECONDS_A_RUN = 16, 8, 0.8
+# The most that the chains may take for each draw, on 2,000 cells. It grows slowly with more.
+SECONDS_A_DRAW = 0.02
+# A chain that is this far behind, in both its score and its fit, holds no share of the posterior worth drawing.
+LEFT_BEHIND = 12.0
+
+
+class Start(NamedTuple):
+    """`origin` numbers the search that a state descends from."""
+
+    state: State
+    score: float
+    fit: float
+    origin: int
+
+
+class Sampled(NamedTuple):
+    """`searches` counts the searches that the chains descend from."""
+
+    states: list[State]
+    trees: TreeDraws
+    chains: int
+    diagnostics: Diagnostics
+    searches: int
 
 
 class Sampler:
-    """Holds one set of trials in the layout that chains read."""
+    """`is_rich` says that the trials can support a large tree. With few, a bonus would only fit noise."""
 
-    def __init__(
-        self, trials: Trials, max_degree: int, random: np.random.Generator, learns_structure: bool = True
-    ) -> None:
-        self._random, self._inputs, self._learns_structure = random, len(trials.inputs), learns_structure
-        self._settings, self._cells = trials.cells(random)
-        self._weights = structure_weights(self._inputs, max_degree)
-        # With few of the rarer outcome, a bonus would only grow trees that fit noise.
-        self._is_rich = trials.is_rich
+    def __init__(self, evidence: Evidence, prior: StructurePrior, random: np.random.Generator, is_rich: bool) -> None:
+        self._evidence, self._prior, self._random, self._is_rich = evidence, prior, random, is_rich
         self._stopping = threading.Event()
         # The first call compiles. In this thread Ctrl-C can stop that.
-        if not getattr(sweep, "signatures", True):
-            report("loading the sampler, which is compiled on its first use", 0)
-        sweep(self._chain(State.empty(self._inputs), 1), random, self._weights, 0, 0.0, False)
+        self._walker(State.empty(), random, 1).draw(1, 1)
 
-    def search(self, known: Sequence[State] = (), starts: int = STARTS) -> list[State]:
-        """A tree for each chain. Fresh starts grow on a few trials, and the better half go on to more."""
-        total = self._cells[1].sum()
+    def search(self, known: Sequence[State] = (), starts: int = STARTS) -> list[Start]:
+        """The best tree of each of the best searches. They grow on a few trials, and the better half go on to more."""
+        total = self._evidence.trials
         rungs = min(MOST_RUNGS, 1 + max(0, round(math.log(total / FIRST_RUNG_TRIALS, 3))))
-        budgets = np.geomspace(total, min(total, FIRST_RUNG_TRIALS), rungs)[::-1]
-        states = [State.empty(self._inputs)] * starts
-        for rung, trials in enumerate(budgets):
-            if rung == rungs - 1:
-                states = [*states, *known]
-            bonuses = np.array(BONUSES) * self._is_rich / (2 if rung else 1)
+        found = [Start(self._evidence.first_state(origin, self._random), 0.0, 0.0, origin) for origin in range(starts)]
+        for rung, trials in enumerate(np.geomspace(total, min(total, FIRST_RUNG_TRIALS), rungs)[::-1]):
+            found = found[: max(CHAINS, len(found) // 2)] if rung else found
+            found += [Start(state, 0.0, 0.0, -1) for state in known if rung == rungs - 1]
+            bonuses = np.resize(BONUSES, len(found)) * self._is_rich / (2 if rung else 1)
             jobs = [
-                (state, bonuses[at % len(bonuses)], trials, rung == 0 and at < starts)
-                for at, state in enumerate(states)
+                (each, bonus, trials, not rung and each.origin >= 0) for each, bonus in zip(found, bonuses, strict=True)
             ]
-            ranked = self._ranked(self._each(f"searching, step {rung + 1} of {rungs}", self._grown, jobs))
-            states = [state for _, state in ranked[: max(min(starts, CHAINS), len(ranked) // 2)]]
-        return self._leaders(ranked)
+            found = self._each(f"searching, step {rung + 1} of {rungs}", self._grown, jobs)
+            found.sort(key=lambda each: -each.score)
+        return found
 
-    def fit(self, structure: CausalTree) -> list[State]:
-        """A tree of this structure for each chain, climbed to from its own tables and from random ones."""
-        states = [State.shaped_like(structure, 1.0 if start else 0.01, self._random) for start in range(STARTS)]
-        jobs = [(state, 0.0, self._cells[1].sum(), True) for state in states]
-        return self._leaders(self._ranked(self._each("fitting tables", self._grown, jobs)))
+    def cooled(self) -> tuple[list[Start], Floats]:
+        """A start for each run on a number, and (2, first cells) predictions by runs that had not seen them."""
+        cells = min(self._evidence.cells, FIRST_RUNG_TRIALS)
+        folds = [self._random.permutation(cells) % FOLDS for _ in range(RUNS // FOLDS)]
+        held_out = np.empty((len(folds), cells))
 
-    def follow(self, known: Sequence[State]) -> list[State]:
+        def run(number: int, random: np.random.Generator) -> Start:
+            is_held, state = folds[number // FOLDS] == number % FOLDS, self._evidence.first_state(number, random)
+            seen = self._evidence.only(np.flatnonzero(~is_held) if cells > 1 else np.arange(1))
+            walker = Walker(seen, self._prior, state, random, self._stopping)
+            walker.cool(SECONDS_A_RUN / 2, 100)
+            states = [each.state for each in walker.draw(16, walker.rounds_in(SECONDS_A_RUN / 32, 4))]
+            held_out[number // FOLDS, is_held] = self._evidence.outputs(states[8:], np.flatnonzero(is_held)).mean(
+                axis=0
+            )
+            return Start(states[-1], 0.0, 0.0, number)
+
+        return self._each("searching", run, range(RUNS)), held_out
+
+    def converge(self, starts: Sequence[Start], draws: int, check: Callable[[TreeDraws, int], Diagnostics]) -> Sampled:
+        """`draws` from each chain. Until `check` passes or the effort is spent, the chains run as long again."""
+        starts, kept = list(starts), draws + max(draws // 5, 5)
+        allowed = SECONDS_A_DRAW * draws * len(starts) * max(self._evidence.cells / 2000, 0.05) ** 0.3
+        history: list[list[Drawn]] = [[] for _ in starts]
+        seconds = sum(self._walker(each.state, self._random).seconds(REGRAFTS, 4) for each in starts)
+        # A round for each leaf is often enough. On very many trials, even one round has to skip most of its regrafts.
+        affordable = allowed / 8 / kept / seconds
+        rounds = int(np.clip(affordable, 1, 4 + max(each.state.leaves for each in starts)))
+        regrafts, spent, stage = REGRAFTS * float(np.clip(affordable, 0.1, 1.0)), 0.0, 0
+        while True:
+            length = kept << max(stage - 1, 0)
+            stretches = self._drawn(starts, length, rounds, regrafts, "sampling chains" + ", longer" * bool(stage))
+            history = [old + new for old, new in zip(history, stretches, strict=True)]
+            starts = [
+                Start(*averaged(new[length // 2 :]), each.origin) for each, new in zip(starts, stretches, strict=True)
+            ]
+            states = [each.state for chain in history for each in _thinned(chain, draws)]
+            diagnostics = check(trees := self._evidence.draws(states), len(starts))
+            seconds = sum(self._walker(each.state, self._random).seconds(regrafts) for each in starts)
+            spent, stage = spent + seconds * rounds * length, stage + 1
+            if (
+                (diagnostics.converged and not self._laggards(starts))
+                or (stage > 2 and spent > 0.7 * allowed)
+                or stage > 7
+            ):
+                diagnostics = replace(diagnostics, moves=rounds * len(history[0]))
+                return Sampled(states, trees, len(starts), diagnostics, len({each.origin for each in starts}))
+            if laggards := self._laggards(starts):
+                starts, history = self._restarted(starts, laggards, copy=stage > 1), [[] for _ in starts]
+
+    def follow(self, known: Sequence[State], bonus: float) -> list[State]:
         """A few draws, cheaply, from chains that go on from `known` now that there are more trials."""
-        states = self.search(known, 1 if known else CHAINS)
-        return self.draw(states, 80 if self._is_rich else 40, 0.2, OPTIMISM * self._is_rich)
+        found = self.search(known, 1 if known else CHAINS)
+        good = [each for each in found if each.score >= found[0].score - LEFT_BEHIND]
+        starts, draws = [good[chain % len(good)] for chain in range(CHAINS)], 60
+        affordable = SECONDS_A_DRAW / 12 / self._walker(starts[0].state, self._random).seconds(REGRAFTS, 4)
+        rounds, regrafts = int(np.clip(affordable, 1, 12)), REGRAFTS * float(np.clip(affordable, 0.1, 1.0))
+        chains = self._drawn(starts, draws + 10, rounds, regrafts, "", bonus)
+        return [each.state for chain in chains for each in chain[-draws:]]
 
-    def draw(self, states: Sequence[State], draws: int, effort: float = 1.0, bonus: float = 0.0) -> list[State]:
-        """`draws` trees from each chain, chain after chain."""
-        size = max(state.size for state in states)
-        affordable = effort * SECONDS_A_DRAW / self._seconds_a_round(size, self._cells.shape[1])
-        rounds = int(np.clip(3 * affordable, 1, 3 + 9 * effort))
-        regrafts = float(np.clip(affordable / rounds, 0.02, 1.0))
+    def mean_state(self, state: State) -> State:
+        """The tree with each table at its posterior mean, given the structure.
 
-        def run(state: State, random: np.random.Generator) -> list[State]:
-            chain, found, weights = self._chain(state), [], self._with_bonus(bonus)
-            for _ in range(draws + max(draws // 5, 5)):
-                self._sweep(chain, random, weights, rounds, regrafts, False)
-                found.append(State(chain.links.copy(), chain.tables.copy()))
-            return found[-draws:]
-
-        return [state for chain in self._each("sampling chains", run, states) for state in chain]
-
-    def mean_tables(self, state: State) -> FlatTree:
-        """The tree with each table at its posterior mean, given the structure."""
-        chain, tables = self._chain(state), []
-        for _ in range(int(np.clip(0.2 / self._seconds_a_round(state.size, self._cells.shape[1]), 30, 300))):
-            sweep(chain, self._random, self._weights, 1, 0.0, False)
-            tables.append(chain.tables.copy())
-        return State(state.links, np.mean(tables, axis=0)).flat()
-
-    def _grown(self, job: tuple[State, float, float, bool], random: np.random.Generator) -> tuple[float, State]:
-        """Climb from a tree on a share of the trials. Returns an estimate of the log posterior, and the new tree."""
-        state, bonus, trials, fresh = job
-        chain, eager = self._chain(state, trials), self._with_bonus(bonus)
-        size = self._inputs if bonus and fresh else state.size + 4
-        affordable = SECONDS_A_START / self._seconds_a_round(size, chain.cells.shape[1])
-        rounds = int(
-            np.clip(affordable, 15, 10 * self._inputs * self._is_rich + 15) if fresh else np.clip(affordable / 2, 3, 30)
+        Where tables can make up for each other their means need not fit, and the draw that fits best stands in.
+        """
+        walker = self._walker(state, self._random)
+        drawn = walker.draw(int(np.clip(0.1 / walker.seconds(0.0), 30, 200)), 1, 0.0)
+        nodes = drawn[0].state.nodes.copy()
+        nodes["table"] = np.mean([each.state.nodes["table"] for each in drawn], axis=0)
+        (mean,), best = (
+            self._walker(state._replace(nodes=nodes), self._random).draw(1, 0),
+            max(drawn, key=lambda each: each.fit),
         )
-        for _ in range(3):
-            if self._learns_structure:
-                add_parity(chain, random)
-            self._sweep(chain, random, eager, rounds // 3, 1.0, True)
-        self._sweep(chain, random, self._weights, 2 + rounds // 10, 1.0, True)
-        scores = []
-        for _ in range(3):
-            fit = self._sweep(chain, random, self._weights, 1, 0.3, False)
-            state, degrees = State(chain.links, chain.tables), chain.links[self._inputs : -1, DEGREE]
-            degrees = degrees[degrees > 0]
-            # What fitting costs in evidence grows with the trials, but much of it is won back by near-equal shapes.
-            fitting = 0.25 * math.log(2 + trials / 300) * (2.0**degrees - 2).sum()
-            scores.append(fit + self._weights[BY_SIZE, state.size] + self._weights[BY_DEGREE, degrees].sum() - fitting)
-        return float(np.mean(scores)), state
+        return mean.state if mean.fit >= averaged(drawn).fit else best.state
 
-    def _with_bonus(self, bonus: float) -> Floats:
-        weights = self._weights.copy()
-        weights[BY_SIZE] += bonus * np.arange(weights.shape[1])
-        return weights
+    def _grown(self, job: tuple[Start, float, float, bool], random: np.random.Generator) -> Start:
+        start, bonus, trials, is_fresh = job
+        walker, inputs = self._walker(start.state, random, trials), self._evidence.inputs
+        affordable = SECONDS_A_START / walker.seconds(1.0, inputs if bonus and is_fresh else start.state.leaves + 4)
+        rounds = (
+            np.clip(affordable, 15, 15 + 10 * inputs * self._is_rich) if is_fresh else np.clip(affordable / 2, 3, 30)
+        )
+        return Start(*walker.climb(int(rounds), bonus), start.origin)
 
-    def _sweep(
-        self, chain: Chain, random: np.random.Generator, weights: Floats, rounds: int, regrafts: float, climb: bool
-    ) -> float:
-        if self._stopping.is_set():
-            raise InterruptedError
-        return sweep(chain, random, weights, rounds, regrafts * self._learns_structure, climb)
+    def _laggards(self, starts: Sequence[Start]) -> list[int]:
+        """Runs on a number differ widely, and their variety is what predicts, so only an outlier among them counts."""
+        figures = np.array([(each.score, each.fit) for each in starts])
+        bar = figures[figures[:, 0].argmax()]
+        if self._evidence.likelihood.is_numeric:
+            middle = np.median(figures, axis=0)
+            bar = middle - 3 * np.median(np.abs(figures - middle), axis=0)
+        return list(np.flatnonzero((figures < bar - LEFT_BEHIND).all(axis=1)).tolist())
 
-    def _chain(self, state: State, trials: float = math.inf) -> Chain:
-        """A chain that sees the first cells only, and those with less weight, if they hold more than `trials`."""
-        cells = self._cells[:, : round(min(trials, self._cells.shape[1]))].copy()
-        cells[1] *= min(1.0, trials / cells[1].sum())
-        return start_chain(*state, self._settings[:, : cells.shape[1]], cells)
+    def _restarted(self, starts: list[Start], laggards: list[int], copy: bool) -> list[Start]:
+        """A chain that is behind first climbs again, and after that takes the place of one that is not."""
+        leaders = [each for at, each in enumerate(starts) if at not in laggards]
+        if copy:
+            new = [leaders[turn % len(leaders)] for turn in range(len(laggards))]
+        else:
+            jobs = [(starts[at], BONUSES[0] * self._is_rich, math.inf, False) for at in laggards]
+            new = self._each("searching again", self._grown, jobs)
+        return [*leaders, *new]
 
-    def _seconds_a_round(self, size: int, cells: int) -> float:
-        return (self._inputs + size + 1) * (8e-6 + (size + 4) * (3e-7 + 1.3e-9 * cells))
+    def _drawn(
+        self, starts: Sequence[Start], draws: int, rounds: int, regrafts: float, stage: str, bonus: float = 0.0
+    ) -> list[list[Drawn]]:
+        return self._each(
+            stage, lambda start, random: self._walker(start.state, random).draw(draws, rounds, regrafts, bonus), starts
+        )
 
-    @staticmethod
-    def _ranked(scored: list[tuple[float, State]]) -> list[tuple[float, State]]:
-        return sorted(scored, key=lambda pair: -pair[0])
-
-    @staticmethod
-    def _leaders(ranked: list[tuple[float, State]]) -> list[State]:
-        good = [state for score, state in ranked if score >= ranked[0][0] - NEAR_THE_BEST]
-        return [good[chain % len(good)] for chain in range(CHAINS)]
+    def _walker(self, state: State, random: np.random.Generator, trials: float = math.inf) -> Walker:
+        return Walker(self._evidence, self._prior, state, random, self._stopping, trials)
 
     def _each(
-        self, stage: str, work: Callable[[Item, np.random.Generator], Result], items: Sequence[Item]
-    ) -> list[Result]:
+        self, stage: str, work: Callable[[Item, np.random.Generator], Value], items: Sequence[Item]
+    ) -> list[Value]:
         """`work` on every item, in threads, each with a generator of its own."""
-        results: list[Result] = []
-        with self._threads() as threads:
-            report(stage, 0, len(items))
-            for result in threads.map(work, items, self._random.spawn(len(items))):
-                results.append(result)
-                report(stage, len(results), len(items))
-        return results
+        jobs = list(zip(items, self._random.spawn(len(items)), strict=True))
+        return in_parallel(lambda job: work(*job), jobs, stage, self._stopping)
 
-    @contextmanager
-    def _threads(self) -> Iterator[ThreadPoolExecutor]:
-        with ThreadPoolExecutor(min(CHAINS, numba.config.NUMBA_NUM_THREADS)) as threads:  # type: ignore[attr-defined, unused-ignore]
-            try:
-                yield threads
-            except BaseException:
-                self._stopping.set()
-                raise
+
+def _thinned(chain: Sequence[Drawn], draws: int) -> list[Drawn]:
+    """Evenly spaced, after a sixth for warming up."""
+    return [chain[at] for at in np.linspace(len(chain) // 6, len(chain) - 1, draws).round().astype(int)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,13 @@ from pyro.infer.autoguide import AutoDelta, AutoMultivariateNormal, init_to_medi
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import InputError
 from ppltrees.base.progress import report
+from ppltrees.scm.mechanisms.gates import blend
 from ppltrees.scm.program import isolated
 from ppltrees.scm.trees.tree import CausalTree
-from ppltrees.trees.noisy.draws import inputs_under
 from ppltrees.trees.noisy.mcmc import table_prior
+from ppltrees.trees.noisy.model.draws import inputs_under
+from ppltrees.trees.noisy.model.trials import Trials
 from ppltrees.trees.noisy.prior import Gate, TreePrior
-from ppltrees.trees.noisy.trials import Trials
 
 CLIMBING_STEPS, SVI_STEPS = 100, 1000
 MOST_DOUBLINGS = 7
@@ -35,30 +37,30 @@ class TreeModel:
     """Call it as any Pyro model. The observed site is `outcomes`, and it returns P(outcome) at each setting."""
 
     def __init__(self, structure: CausalTree, trials: Trials, prior: TreePrior) -> None:
-        self.structure, self.prior, pooled = structure, prior, trials.pooled
+        if trials.is_numeric:
+            raise InputError("priors on tables, NUTS and SVI are for outcomes that pass or fail, not for numbers")
+        self.prior, self.wiring, pooled = prior, structure.wiring, replace(trials, times=None).pooled
+        flat, names = structure.flat, structure.wiring.names
+        self._parents = [each.tolist() for each in np.split(flat.parents, flat.parent_start[1:-1])]
         self.gates = [
             Gate(
                 name,
-                structure.variable(name).parents,
+                tuple(names[at] for at in parents),
                 frozenset(structure.inputs[at] for at in under),
                 name == structure.target,
             )
-            for name, under in zip(structure.gates, inputs_under(structure.flat), strict=True)
+            for name, parents, under in zip(
+                structure.gates, self._parents, inputs_under(flat, self.wiring.leaves), strict=True
+            )
         ]
-        self.settings: dict[str, torch.Tensor] = dict(
-            zip(pooled.inputs, torch.tensor(pooled.settings.T, dtype=torch.float64), strict=True)
-        )
-        self.failures, self.counts = torch.tensor(np.array([pooled.failures, pooled.counts]), dtype=torch.float64)
+        self._leaves = torch.tensor(self.wiring.leaf_values(pooled.settings))
+        self.failures, self.counts = torch.tensor(np.array([pooled.totals, pooled.counts]), dtype=torch.float64)
 
     def __call__(self) -> torch.Tensor:
-        values = dict(self.settings)
-        for gate, table in zip(self.gates, self.tables(), strict=True):
-            folded = table[:, None]
-            for parent in gate.parents:
-                off, on = folded.chunk(2)
-                folded = torch.lerp(off, on, values[parent])
-            values[gate.name] = folded[0]
-        rates = values[self.structure.target].expand(len(self.counts))
+        values = list(self._leaves)
+        for parents, table in zip(self._parents, self.tables(), strict=True):
+            values.append(blend(table, [values[parent] for parent in parents]))
+        rates: torch.Tensor = values[-1].expand(len(self.counts))
         with pyro.plate("settings", len(self.counts)):
             pyro.sample("outcomes", dist.Binomial(self.counts, rates, validate_args=False), obs=self.failures)
         return rates
@@ -95,8 +97,10 @@ class TreeModel:
     def own_sites(self) -> dict[str, torch.Tensor]:
         """Values, for the sites that this model names itself, that give about the structure's own tables."""
         sites = {}
-        for gate in self.gates:
-            table = torch.tensor(self.structure.variable(gate.name).known_table()[..., 1].ravel()).clamp(0.005, 0.995)
+        for gate, own in zip(
+            self.gates, np.split(self.wiring.flat.tables, self.wiring.flat.table_start[1:-1]), strict=True
+        ):
+            table = torch.tensor(own).clamp(0.005, 0.995)
             sites[f"table:{gate.name}"] = table
             sites["rates"] = table if len(table) < 4 else torch.stack([table.min(), table.max()])
             shape = (table - table.min()) / (table.max() - table.min() + 1e-9)
