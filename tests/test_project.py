@@ -31,7 +31,7 @@ LAYERS = {
         {"parent_sets", "prior"},
         {"draws", "constraints"},
         {"scores", "equivalence"},
-        {"ancestry", "search", "fitting", "hidden"},
+        {"ancestry", "invariance", "search", "fitting", "hidden"},
         {"bayes", "amortized", "result"},
         {"discover"},
     ],
@@ -44,7 +44,7 @@ LAYERS = {
         {"logits", "censored"},
         {"weights"},
     ],
-    "ppltrees.graphs.hidden": [{"tests"}, {"families"}, {"factors"}, {"reading"}],
+    "ppltrees.graphs.hidden": [{"tests"}, {"families"}, {"factors", "mediators"}, {"patterns"}, {"reading"}],
     "ppltrees.studies": [
         {"space", "outcomes", "process", "printed", "drift"},
         {"rules", "sheets", "journal", "passing"},

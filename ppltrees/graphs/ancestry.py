@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.scores.screening import some_rows
-from ppltrees.graphs.scores.terms.features import FIRST_BEND, NORMAL_SCORE, Features, Term
+from ppltrees.graphs.scores.terms.features import Features
 from ppltrees.tables.dataset import Dataset
 
 FALSE_ALARMS = 0.002
@@ -32,7 +32,7 @@ def responses(data: Dataset, trusted: Bools, false_alarms: float = FALSE_ALARMS,
     if not alone.any():
         return rates
     features = Features(data)
-    terms = [term for variable in range(size) for term in _terms(features, variable)]
+    terms = [term for variable in range(size) for term in features.level_and_spread(variable)]
     owners = np.array([term[0][0] for term in terms])
     unperturbed = np.array([not each for each in data.conditions.interventions]) & trusted
     controls = features.matrix(terms, some_rows(np.flatnonzero(unperturbed[of_row]))).astype(np.float64)
@@ -40,7 +40,7 @@ def responses(data: Dataset, trusted: Bools, false_alarms: float = FALSE_ALARMS,
         rows = some_rows(np.flatnonzero(alone[of_row, variable]))
         others = features.matrix(terms, rows).astype(np.float64)
         # One test of whether the other follows the value that was set, or differs from the control rows.
-        values = features.matrix(_terms(features, variable), rows).astype(np.float64)
+        values = features.matrix(features.level_and_spread(variable), rows).astype(np.float64)
         _, strengths, directions = np.linalg.svd(values - values.mean(axis=1, keepdims=True), full_matrices=False)
         directions = directions[strengths > 1e-3]
         squares, variances, freedom = np.square(others @ directions.T).sum(axis=1), others.var(axis=1), len(directions)
@@ -57,9 +57,3 @@ def responses(data: Dataset, trusted: Bools, false_alarms: float = FALSE_ALARMS,
 def direction_log_odds(rates: Floats, rows: int) -> Floats:
     """(effect, cause): against each edge whose cause responds to its effect more than the other way round."""
     return np.asarray(-COUNTS_FOR * rows * (rates - rates.T).clip(0))
-
-
-def _terms(features: Features, variable: int) -> list[Term]:
-    """Every indicator, or a number's normal score and its first bend, which follows its spread."""
-    terms = features.terms_of([variable])
-    return terms if features.data.sizes[variable] else terms[NORMAL_SCORE : FIRST_BEND + 1]

@@ -9,12 +9,13 @@ import numpy as np
 from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, LimitError, unknown_name
 from ppltrees.graphs.ancestry import direction_log_odds, responses
-from ppltrees.graphs.constraints import Constraints
+from ppltrees.graphs.constraints import Constraints, changed_alike
 from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, GraphDraws
 from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
-from ppltrees.graphs.parent_sets import Parents, adjacency_of, as_base, from_adjacency, joined, members
+from ppltrees.graphs.invariance import passing_links
+from ppltrees.graphs.parent_sets import Parents, adjacency_of, as_base, from_adjacency, joined, members, most_typical
 from ppltrees.graphs.prior import GraphPrior
-from ppltrees.graphs.scores.base import Family
+from ppltrees.graphs.scores.base import USUAL, Family
 from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.graphs.search.annealing import search
 from ppltrees.graphs.search.candidates import add_small_sets
@@ -104,6 +105,14 @@ def bayesian_graphs(
     return Sampler(explorer.catalogue, explorer.chains, refills, fillings, algorithm == "mcmc").sample(), weights
 
 
+def open_directions(draws: GraphDraws, weights: FamilyWeights) -> tuple[Bools, Bools]:
+    """The pairs whose direction no condition tests, and those that a shape or a diffuse condition hints at."""
+    graph, rows = most_typical(draws.flat, draws.edge_probabilities), weights.data.conditions.sizes
+    changed = np.array([weights.regimes(Family(child, members(each))) != USUAL for child, each in enumerate(graph)]).T
+    untested = changed_alike(changed, rows * ~weights.regime_prior.diffuse) & weights.constraints.either_way
+    return untested, ~changed_alike(changed, rows) | weights.assume_shapes | weights.assume_shapes[:, None]
+
+
 def weights_for(graph: Parents, data: Dataset, constraints: Constraints, random: np.random.Generator) -> FamilyWeights:
     """The weights that suit a graph which was found some other way."""
     weights = FamilyWeights(filled_at_random(data, random), constraints, GraphPrior())
@@ -118,7 +127,14 @@ def _review(weights: FamilyWeights, graph: Parents) -> tuple[Bools, list[Family]
     changed = np.zeros(weights.size, dtype=bool)
     if len(weights.data.conditions) > 1:
         log_odds = [weights.regime_log_odds(Family(child, members(parents))) for child, parents in enumerate(graph)]
-        changed = weights.regime_prior.doubt(np.array(log_odds), adjacency_of(graph))
+        diffuse, changed = (
+            weights.regime_prior.diffuse,
+            weights.regime_prior.doubt(np.array(log_odds), adjacency_of(graph)),
+        )
+        if (weights.regime_prior.diffuse != diffuse).any():
+            changed |= weights.rule_out(
+                passing_links(weights.data, weights.regime_prior.diffuse, weights.regime_prior.perfect)
+            )
     hints = weights.refine(graph)
     changed[[family.child for family in hints]] = True
     if changed.any():

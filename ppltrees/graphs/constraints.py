@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from ppltrees.base.arguments import distinct_names
-from ppltrees.base.arrays import Bools, Floats
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.errors import InputError
 from ppltrees.base.names import NameFinder
 from ppltrees.graphs.parent_sets import causal_order, from_adjacency
@@ -22,13 +22,15 @@ FEWEST_ORIENTING_ROWS = 5
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """Each is (cause, effect). `unorientable` marks pairs that may point either way and were set in the same rows.
+    """Each is (cause, effect). `either_way` marks the pairs that the user has no view of the direction of.
 
-    `log_odds` is NaN where the user gave no probability of their own. `exogenous` variables have no cause at all.
+    Those that were also declared to change in the same rows are `unorientable`. `log_odds` is NaN where the user gave
+    no probability of their own. `exogenous` variables have no cause at all.
     """
 
     allowed: Bools
     required: Bools
+    either_way: Bools
     unorientable: Bools
     log_odds: Floats
     exogenous: Bools
@@ -63,7 +65,10 @@ def constraints_on(
     allowed = must | (np.outer(varies[0], varies[1]) & ~np.any(list(bans.values()), axis=0) & ~must.T)
     log_odds = np.where(allowed & ~must, logit(stated), np.nan)
     even = np.isclose(log_odds, log_odds.T, equal_nan=True)
-    return Constraints(allowed, must, allowed & allowed.T & even & _set_alike(data), log_odds, uncaused)
+    either_way, declared = allowed & allowed.T & even, data.set_by | data.conditions.changing(data.names)
+    return Constraints(
+        allowed, must, either_way, either_way & changed_alike(declared, data.conditions.sizes), log_odds, uncaused
+    )
 
 
 def _positions(finder: NameFinder, edge: Iterable[str], where: str) -> tuple[int, ...]:
@@ -90,8 +95,7 @@ def _against_tiers(finder: NameFinder, tiers: Sequence[Sequence[str]] | None) ->
     return rank[:, None] > rank
 
 
-def _set_alike(data: Dataset) -> Bools:
-    """Pairs with too few rows in which one was set and the other was not."""
-    set_rows = data.set_by.T * data.conditions.sizes.astype(np.float64)
-    only_first = set_rows @ ~data.set_by
+def changed_alike(changed: Bools, rows: Ints) -> Bools:
+    """Pairs with too few rows in which one was changed and the other was not. `changed` is (conditions, variables)."""
+    only_first = (changed.T * rows.astype(np.float64)) @ ~changed
     return np.asarray(only_first + only_first.T < FEWEST_ORIENTING_ROWS)

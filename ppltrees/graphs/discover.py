@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.seeds import Seed, child_seed, generator
 from ppltrees.base.storage import PathLike
-from ppltrees.graphs.bayes import bayesian_graphs, weights_for
+from ppltrees.graphs.bayes import bayesian_graphs, open_directions, weights_for
 from ppltrees.graphs.constraints import Edges, constraints_on
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.equivalence import evened_out
@@ -75,23 +76,25 @@ def discover(
     constraints = constraints_on(data, reading.exogenous, required, forbidden, tiers, belief)
     if method == "bayes":
         draws, scores = bayesian_graphs(data, constraints, belief, algorithm, random)
-        draws = evened_out(draws, constraints.unorientable, scores.assume_shapes, random)
+        unorientable, hinted = open_directions(draws, scores)
+        draws = evened_out(draws, unorientable, hinted, random)
         links = mended(median_graph(draws, constraints.required), draws.edge_probabilities, scores)
     else:
         from ppltrees.graphs.amortized import amortized_graphs
 
-        draws, no_shapes = amortized_graphs(data, constraints, random, weights), np.zeros(len(data.names), dtype=bool)
-        draws = evened_out(draws, constraints.unorientable, no_shapes, random)
+        draws, unorientable = amortized_graphs(data, constraints, random, weights), constraints.unorientable
+        draws = evened_out(draws, unorientable, ~unorientable, random)
         links = median_graph(draws, constraints.required)
         scores = weights_for(from_adjacency(links), data, constraints, random)
-    return _posterior(data, reading, draws, links, scores, confounders, random)
+    return _posterior(data, reading, draws, links, unorientable, scores, confounders, random)
 
 
 def _posterior(
     data: Dataset,
     reading: Reading,
     draws: GraphDraws,
-    links: np.ndarray,
+    links: Bools,
+    unorientable: Bools,
     scores: FamilyWeights,
     confounders: bool,
     random: np.random.Generator,
@@ -111,7 +114,7 @@ def _posterior(
         prior=scores.prior,
         draws=read,
         best=best,
-        unorientable=constraints.unorientable,
+        unorientable=unorientable,
         changes=changes,
         table_problems=problems,
         fits=Fits(fitter),

@@ -7,8 +7,8 @@ from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.parent_sets import adjacency_of, from_adjacency, joined
 from ppltrees.simulation.equivalence import walk_equivalents
 
-# The prior chance that the shapes of mechanisms say nothing of their directions. A lone edge then reaches 0.85 at most.
-SHAPE_MISLEADS = 0.3
+# The prior chance that such hints say nothing of the directions. A lone edge then reaches 0.85 at most.
+HINTS_MISLEAD = 0.3
 
 
 def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
@@ -35,17 +35,17 @@ def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
         arrows[tuple(np.transpose(loose))] = False
 
 
-def evened_out(draws: GraphDraws, unorientable: Bools, shaped: Bools, random: np.random.Generator) -> GraphDraws:
+def evened_out(draws: GraphDraws, unorientable: Bools, hinted: Bools, random: np.random.Generator) -> GraphDraws:
     """Each draw replaced by a random one that the design cannot tell from it.
 
-    Tables say nothing of a direction. The shape of a regression does, so an edge with a `shaped` end is evened out in
-    only some of the draws: shape alone may make a direction likely, but never sure.
+    A direction that is only `hinted` at, as by the shape of a regression, is evened out in just some of the draws:
+    that may make it likely, but never sure.
     """
     before, linked = draws.flat, draws.edge_probabilities + draws.edge_probabilities.T
     if not (unorientable & (linked > 0)).any():
         return draws
-    by_tables = unorientable & ~shaped & ~shaped[:, None]
-    distrusted = random.permutation(len(before)) < SHAPE_MISLEADS * len(before)
+    by_tables = unorientable & ~hinted
+    distrusted = random.permutation(len(before)) < HINTS_MISLEAD * len(before)
     after, shares = [], np.zeros(linked.shape)
     for parents, free in zip(before, distrusted, strict=True):
         graph = np.ascontiguousarray(adjacency_of(parents))

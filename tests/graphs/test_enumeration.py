@@ -142,6 +142,6 @@ def test_reversible_edges_are_those_that_differ_within_a_class(intervened):
 def test_evening_out_is_uniform_over_the_class_unless_shapes_tell(shaped, expected):
     chain = np.eye(4, k=1, dtype=bool)
     draws = GraphDraws("exact", from_adjacency(np.tile(chain, (4, 250, 1, 1))), chain * 1.0)
-    evened = evened_out(draws, ~np.eye(4, dtype=bool), np.full(4, shaped), np.random.default_rng(0))
+    evened = evened_out(draws, ~np.eye(4, dtype=bool), np.full((4, 4), shaped), np.random.default_rng(0))
     np.testing.assert_allclose(np.diag(evened.edge_probabilities, 1), expected, atol=0.02)
     np.testing.assert_allclose(np.diag(edge_shares(evened.graphs), 1), expected, atol=0.064)

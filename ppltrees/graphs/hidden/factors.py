@@ -10,6 +10,7 @@ import math
 
 import networkx as nx
 import numpy as np
+from scipy.special import expit
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.hidden.families import Families
@@ -19,19 +20,19 @@ FEWEST_MEMBERS, MOST_MEMBERS, MOST_KNOTS = 4, 40, 200
 MOST_FACTORS = 3
 # No real factor is exactly linear: correlations are trusted only to this, however many rows there are.
 SLACK = 0.04
-# A pattern may make a hidden cause likely, but must not outweigh an experiment.
-MOST_LOG_ODDS = 4.0
+# A pattern may make a hidden cause likely, but never sure.
+MOST_CHANCE = 0.9
 FITTING_ROUNDS, LEAST_UNIQUENESS = 200, 1e-3
 
 
-def factor_log_odds(families: Families, untested: Bools, edge_price: float) -> Floats:
-    """Symmetric: the log odds to add to a hidden cause of each pair. `untested` is (cause, effect)."""
-    log_odds, graph = np.zeros(untested.shape), nx.Graph(np.argwhere(untested).tolist())
+def factor_chances(families: Families, untested: Bools, edge_price: float) -> Floats:
+    """Symmetric: the chance that factors are all that join each pair. `untested` is (cause, effect)."""
+    chances, graph = np.zeros(untested.shape), nx.Graph(np.argwhere(untested).tolist())
     for knot in _knots(graph)[:MOST_KNOTS]:
         inside = np.ix_(knot, knot)
-        gain = min(_gain(families, knot, untested[inside], edge_price), MOST_LOG_ODDS)
-        log_odds[inside] = np.maximum(log_odds[inside], gain)
-    return log_odds
+        gain = _gain(families, knot, untested[inside], edge_price)
+        chances[inside] = np.maximum(chances[inside], MOST_CHANCE * expit(gain))
+    return chances
 
 
 def _knots(graph: nx.Graph) -> list[list[int]]:
@@ -47,7 +48,7 @@ def _gain(families: Families, knot: list[int], edges: Bools, edge_price: float) 
     residuals = _residuals(families, knot)
     size, rows = residuals.shape
     if rows <= 4 * size or not residuals.std(axis=1).all():
-        return 0.0
+        return -math.inf
     correlations = (1 - LEAST_UNIQUENESS) * np.corrcoef(residuals) + LEAST_UNIQUENESS * np.eye(size)
     worth = 1 / (1 / rows + SLACK**2)
     price = edge_price + math.log(worth) / 2
@@ -58,7 +59,7 @@ def _gain(families: Families, knot: list[int], edges: Bools, edge_price: float) 
         for count, parameters in loadings.items()
         if parameters < edges.sum()
     ]
-    return float(by_edges - min(by_factors, default=by_edges))
+    return float(by_edges - min(by_factors, default=math.inf))
 
 
 def _residuals(families: Families, knot: list[int]) -> Floats:

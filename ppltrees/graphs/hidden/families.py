@@ -11,7 +11,7 @@ from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER
 from ppltrees.graphs.hidden.tests import Group, Parent, Regression
 from ppltrees.graphs.parent_sets import Parents, causal_order, descendants, members
-from ppltrees.graphs.scores.base import CUT, SHIFTED, Family, Prediction, Regimes
+from ppltrees.graphs.scores.base import CUT, SHIFTED, USUAL, Family, Prediction, Regimes
 from ppltrees.graphs.scores.screening import some_rows
 from ppltrees.graphs.scores.terms.features import FIRST_BEND, Features, orthonormal
 from ppltrees.graphs.scores.weights import FamilyWeights
@@ -23,6 +23,8 @@ MOST_ROWS = 40_000
 FEWEST_NATURAL_ROWS = 5
 # The chi-square, on four degrees of freedom, at which a parent's effect counts as curved.
 CURVED = 20.0
+# Interactions are tested if they explain this share of the child, in a family of up to this many parents.
+JOINT_SHARE, MOST_INTERACTING = 0.01, 10
 CACHED_BYTES = 2**27
 
 
@@ -37,6 +39,7 @@ class Families:
         kept = max(8, CACHED_BYTES // (16 * self.data.rows * int(self.data.sizes.max(initial=1))))
         self.prediction, self._regimes = lru_cache(kept)(self._prediction), cache(self._regimes_of)
         self._noise = lru_cache(kept)(self._own_noise)
+        self.usual_graph = usual
         self.usual = [Family(child, members(parents)) for child, parents in enumerate(usual)]
         self._below, self._usual_noises = descendants(usual), dict[int, Floats]()
         for child in causal_order(usual) or []:
@@ -45,6 +48,11 @@ class Families:
     def can_be_confounded(self, variable: int) -> bool:
         natural = self.data.conditions.sizes @ ~self.data.set_by[:, variable]
         return not self.weights.constraints.exogenous[variable] and bool(natural >= FEWEST_NATURAL_ROWS)
+
+    def was_set(self, variable: int) -> bool:
+        """In a condition that did little else."""
+        cleanly = (self._regimes(self.usual[variable]) == CUT) & ~self.weights.regime_prior.diffuse
+        return bool(self.data.conditions.sizes @ cleanly >= FEWEST_NATURAL_ROWS)
 
     def tested(self, family: Family, above: Sequence[Family]) -> tuple[list[Group], Floats]:
         """The evidence for each reading, and the parents' direct shares. `above` has each parent's own family."""
@@ -62,9 +70,16 @@ class Families:
         return np.flatnonzero(self._regimes(family) == SHIFTED).tolist()
 
     def _regimes_of(self, family: Family) -> Regimes:
-        """A child that seems changed where its parent was set is the very sign of a confounder, so it is kept in."""
+        """A child that seems changed where its parent was set is the very sign of a confounder, so it is kept in.
+
+        A diffuse condition may have moved any variable, so how one moves with another there tests nothing.
+        """
+        prior, found = self.weights.regime_prior, self.weights.regimes(family)
         sets_a_parent = self.data.set_by[:, list(family.parents)].any(axis=1)
-        return np.where(sets_a_parent, self.weights.regime_prior.declared[family.child], self.weights.regimes(family))
+        regimes = np.where(sets_a_parent, prior.declared[family.child], found)
+        return np.where(prior.diffuse & (regimes == USUAL) & prior.doubted[family.child], SHIFTED, regimes).astype(
+            np.int8
+        )
 
     def _prediction(self, family: Family) -> Prediction:
         seen, expected = self.weights.best_kind(family).predict(family, self._regimes(family))
@@ -89,11 +104,15 @@ class Families:
         intercepts = np.vstack([np.ones(len(rows)), shifted[:, None] == self.data.conditions.of_row[rows]])
         values = [self.prediction(each).seen.take(rows, axis=1) for each in above]
         straight = np.vstack([intercepts, *values])
+        interacts = 1 < len(above) <= MOST_INTERACTING and _left_by(straight, expected).var() > JOINT_SHARE * seen.var()
         parents = []
         for own, value, noise in zip(above, values, noises, strict=True):
             was_set, noise = ~self.follows(own)[rows], noise.take(rows, axis=1)
             if not self.data.sizes[own.child]:
                 value, noise = self._with_curve(own.child, rows, value, noise, was_set, seen, straight)
+            if interacts and was_set.sum() >= FEWEST_NATURAL_ROWS:
+                joint = self._joint_part(family, own.child, rows, np.vstack([straight, value]))
+                value, noise = np.vstack([value, joint]), np.vstack([noise, joint * ~was_set])
             readings: tuple[int, ...] = (CAUSE, NEITHER, *((HIDDEN, BOTH) if self.can_be_confounded(own.child) else ()))
             if self.weights.constraints.required[own.child, family.child]:
                 readings = (CAUSE, *(each for each in readings if each == BOTH))
@@ -101,13 +120,20 @@ class Families:
             parents.append(Parent(value, noise, readings, tuple(linked), was_set))
         return Regression(parents, seen, expected, intercepts)
 
+    def _joint_part(self, family: Family, parent: int, rows: Ints, additive: Floats) -> Floats:
+        """What the parent adds to the child's fit only together with others, as standardised features."""
+        others = Family(family.child, tuple(each for each in family.parents if each != parent))
+        whole, without = self.prediction(family), self.prediction(others)
+        joint = _left_by(additive, (whole.expected - without.expected).take(rows, axis=1))
+        _, sizes, features = np.linalg.svd(joint, full_matrices=False)
+        return np.asarray(features[sizes**2 > JOINT_SHARE * len(rows) * whole.seen.var()][:2] * np.sqrt(len(rows)))
+
     def _with_curve(
         self, variable: int, rows: Ints, value: Floats, noise: Floats, was_set: Bools, seen: Floats, straight: Floats
     ) -> tuple[Floats, Floats]:
         """If the child follows the number along a curve, add curves of the value, and the same of the noise's rank."""
         bends = self.features.of_variable(variable)[:, rows].astype(np.float64)
-        both = np.vstack([bends, seen])
-        both -= np.linalg.lstsq(straight @ straight.T, straight @ both.T)[0].T @ straight
+        both = _left_by(straight, np.vstack([bends, seen]))
         rest, response = both[: len(bends)], both[len(bends) :]
         weights = np.linalg.solve(rest @ rest.T + 1e-3 * len(rows) * np.eye(len(rest)), rest @ response.T)
         directions = np.linalg.svd(weights, full_matrices=False)[0]
@@ -119,6 +145,10 @@ class Families:
         of_noise[:, natural[np.argsort(noise[0, natural])]] = curves[:, natural[np.argsort(value[0, natural])]]
         of_noise *= noise[0, natural].std() / (value[0, natural].std() + 1e-12)
         return np.vstack([value, curves]), np.vstack([noise, of_noise])
+
+
+def _left_by(columns: Floats, values: Floats) -> Floats:
+    return np.asarray(values - np.linalg.lstsq(columns @ columns.T, columns @ values.T)[0].T @ columns)
 
 
 def _balanced_rows(conditions: Conditions) -> Ints:

@@ -16,13 +16,12 @@ from scipy.special import logsumexp, softmax
 from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.progress import report
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER, GraphDraws, Links
-from ppltrees.graphs.hidden.factors import factor_log_odds
 from ppltrees.graphs.hidden.families import Families
+from ppltrees.graphs.hidden.patterns import Readings, with_patterns
 from ppltrees.graphs.hidden.tests import UNTESTED_SHARE, Group
 from ppltrees.graphs.parent_sets import (
     NO_PARENT,
     Parents,
-    adjacency_of,
     distinct_families,
     edge_shares,
     in_order,
@@ -43,8 +42,6 @@ ALSO_A_CAUSE = 0.2
 # Links less probable than the first are not tested, and only those above the second serve as instruments.
 WORTH_TESTING, WORTH_USING = 0.1, 0.5
 TESTS_A_VARIABLE = 10
-# A link with less than this chance of being a hidden cause alone has been tested.
-RULED_OUT = 0.01
 
 
 class Case(NamedTuple):
@@ -69,11 +66,10 @@ def read_links(draws: GraphDraws, weights: FamilyWeights, random: np.random.Gene
     families = Families(weights, usual, rough)
     cases = _cases(tested, used, families)
     log_priors = _log_priors(np.array(_rate(cases, len(graphs), absence)), absence)
-    alone = _means(graphs, _posterior(graphs, cases, families, log_priors, np.zeros((size, size)), random)[1])
-    favoured = factor_log_odds(families, adjacency_of(usual) & (alone[HIDDEN] > RULED_OUT), -absence)
-    links, chances = _posterior(graphs, cases, families, log_priors, favoured, random)
+    links, chances = _posterior(graphs, cases, families, log_priors, random)
     # The draws say how each link is read, and the probabilities that came with them how likely it is.
-    read = _means(graphs, chances) * draws.edge_probabilities
+    one_by_one = Readings(graphs, links, _means(graphs, chances) * draws.edge_probabilities)
+    graphs, links, read = with_patterns(one_by_one, families, -absence, random)
     confounded, linked = read[HIDDEN] + read[BOTH], read[CAUSE] + read[HIDDEN] + read[BOTH]
     shares = np.tile(UNTESTED_SHARE, (size, size, 1))
     for case in reversed(cases):
@@ -81,7 +77,8 @@ def read_links(draws: GraphDraws, weights: FamilyWeights, random: np.random.Gene
     return replace(
         draws,
         edge_probabilities=np.where(weights.constraints.required, 1.0, (read[CAUSE] + read[BOTH]).clip(max=1)),
-        links=links.reshape(draws.graphs.shape),
+        graphs=graphs.reshape(*draws.graphs.shape[:3], -1),
+        links=links.reshape(*draws.graphs.shape[:3], -1),
         confounder_probabilities=(confounded + confounded.T).clip(max=1),
         link_probabilities=(linked + linked.T).clip(max=1),
         direct_shares=shares.round(3),
@@ -140,16 +137,11 @@ def _posterior(
     cases: list[Case],
     families: Families,
     log_priors: Floats,
-    favoured: Floats,
     random: np.random.Generator,
 ) -> tuple[Links, Floats]:
-    """A reading of every link, and the chance of each kind for it: (draws, variables, parents, kinds).
-
-    `favoured`, (variables, variables), is added to the log odds of a hidden cause.
-    """
+    """A reading of every link, and the chance of each kind for it: (draws, variables, parents, kinds)."""
     size, constraints = graphs.shape[1], families.weights.constraints
     by_pair = np.tile(log_priors, (size, size, 1))
-    by_pair[..., HIDDEN] += favoured
     closed = np.array([not families.can_be_confounded(variable) for variable in range(size)])
     by_pair[closed, :, HIDDEN] = by_pair[closed, :, BOTH] = by_pair[constraints.required, HIDDEN] = -np.inf
     chances, links = np.zeros((*graphs.shape, 4)), np.zeros(graphs.shape, np.int8)

@@ -19,11 +19,13 @@ from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER, Links
 from ppltrees.graphs.parent_sets import scrambled
 
-# The prior deviation of the weights on (value, noise) under each reading, as a share of the dependence that is seen.
-# None is quite 0, because no working model is exact: a share this small does not count as a cause or a confounder.
-SLACK = 0.08
-SHARES = np.empty((4, 2))
-SHARES[[CAUSE, HIDDEN, BOTH, NEITHER]] = (1, SLACK), (SLACK, 1), (0.75, 0.75), (2 * SLACK, SLACK)
+# The prior deviation of the weights on (value, noise, natural value) under each reading, as a share of the dependence
+# that is seen. None is quite 0, because no working model is exact: a share this small does not count as a cause or a
+# confounder. A noise is only roughly what tells of a hidden cause, so the value where it was not set takes up the rest.
+SLACK, ROUGHNESS, NOTHING = 0.08, 0.3, 1e-3
+SHARES = np.empty((4, 3))
+SHARES[CAUSE], SHARES[NEITHER] = (1, SLACK, NOTHING), (2 * SLACK, SLACK, NOTHING)
+SHARES[HIDDEN], SHARES[BOTH] = (SLACK, 1, ROUGHNESS), (0.75, 0.75, ROUGHNESS)
 # The mean and deviation of the value's share of the two weights' sum, under BOTH and that prior alone.
 UNTESTED_SHARE = np.array([0.5, SHARES[BOTH, 0] / np.sqrt(2)])
 # The readings of this many parents are weighed together, with the others' held at their likeliest.
@@ -62,16 +64,15 @@ class Regression:
         values = np.vstack([intercepts, *(each.values for each in parents)])
         additive = _least_squares(values, expected)
         joint = expected - additive.T @ values
-        # Where a parent was set, the joint part holds if it is a cause and not otherwise, so it has a weight there too.
-        free = [joint, *(joint * each.was_set for each in parents[:MOST_TOGETHER] if each.was_set.any())]
-        free = free if joint.var() > NEGLIGIBLE * seen.var() else []
+        free = [joint] if joint.var() > NEGLIGIBLE * seen.var() else []
         values, intercepts = np.vstack([*free, values]), np.vstack([*free, intercepts])
         additive = np.vstack([np.zeros((len(values) - len(additive), len(seen))), additive])
         noises, carried = _apart_from_each_other(parents)
-        self.columns = np.vstack([values, noises])
+        self.columns = np.vstack([values, noises, *(each.values * ~each.was_set for each in parents)])
         ends = np.cumsum([len(intercepts), *(len(each.values) for each in parents)])
         self._values = [np.arange(start, end) for start, end in pairwise(ends)]
         self._noises = [each + len(values) - len(intercepts) for each in self._values]
+        self._naturals = [each + len(noises) for each in self._noises]
         weights, whitening = self._noise()
         weighted = self.columns * weights
         self._gram, self._shared = weighted @ self.columns.T, weighted @ self.response.T @ whitening
@@ -82,8 +83,8 @@ class Regression:
         on_values = np.square(seen_weights).mean(axis=1) + 2 * errors
         on_noises = on_values.copy()
         on_noises[len(intercepts) :] = np.square(carried @ seen_weights[len(intercepts) :]).mean(axis=1)
-        # (columns, value or noise). Each feature's scale is half its own and half its parent's.
-        self._scales = np.column_stack([on_values, np.maximum(on_values, on_noises)])
+        # (columns, value or noise or natural value). Each feature's scale is half its own and half its parent's.
+        self._scales = np.column_stack([on_values, np.maximum(on_values, on_noises), on_values])
         for own in self._values:
             self._scales[own] = (self._scales[own] + self._scales[own].mean(axis=0)) / 2
 
@@ -126,7 +127,7 @@ class Regression:
             both = np.where(np.arange(len(reading)) == position, BOTH, reading).astype(np.int8)
             covariance = np.linalg.inv(self._gram + np.diag(1 / self._variances(both[None])[0]))
             weights, values = covariance @ self._shared, self._values[position]
-            seen = weights[values] + weights[self._noises[position]]
+            seen = weights[values] + weights[self._noises[position]] + weights[self._naturals[position]]
             if (length := np.square(seen).sum()) > 1e-12:
                 variance = (seen * (covariance[np.ix_(values, values)] @ seen)).sum()
                 shares[position] = (seen * weights[values]).sum() / length, np.sqrt(max(variance, 0)) / length
@@ -155,9 +156,8 @@ class Regression:
     def _variances(self, readings: Links) -> Floats:
         """(readings, columns): the prior variance of each weight. The intercepts' is as good as flat."""
         variances = np.full((len(readings), len(self.columns)), 1e6)
-        for values, noises, kinds in zip(self._values, self._noises, readings.T, strict=True):
-            scaled = self._scales[values] * SHARES[kinds, None] ** 2
-            variances[:, values], variances[:, noises] = scaled[..., 0], scaled[..., 1]
+        for *parts, kinds in zip(self._values, self._noises, self._naturals, readings.T, strict=True):
+            variances[:, np.transpose(parts)] = self._scales[parts[0]] * SHARES[kinds, None] ** 2
         return variances
 
     def _group(self, positions: list[int], others: Links, excusing: Links | None = None) -> Group:
@@ -168,7 +168,7 @@ class Regression:
         readings = np.array(list(product(*options)), dtype=np.int8)
         inside = np.isin(np.arange(len(others)), positions)
         readings = readings[self._possible(np.where(inside, readings, others if excusing is None else excusing))]
-        own = np.concatenate([part[at] for part in (self._values, self._noises) for at in positions])
+        own = np.concatenate([part[at] for part in (self._values, self._noises, self._naturals) for at in positions])
         rest, variances = np.setdiff1d(np.arange(len(self.columns)), own), self._variances(readings)
         # The other columns are summed out once, as their prior is the same in every reading.
         across = np.linalg.solve(

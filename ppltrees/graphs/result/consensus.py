@@ -28,7 +28,12 @@ class BestGraph:
     def of(cls, links: Bools, before: GraphDraws, read: GraphDraws) -> BestGraph:
         """`links` is a graph of dependence, and `read` the draws `before` with their links read."""
         causal = read.edge_probabilities + read.edge_probabilities.T
-        return cls(links & (2 * causal >= before.linked), (links | links.T) & (2 * read.confounded > before.linked))
+        causes = links & (2 * causal >= before.linked)
+        reaches = descendants(from_adjacency(causes))
+        for cause, effect in np.argwhere((read.edge_probabilities > 0.5) & (before.linked <= 0.5) & ~links):
+            if not reaches[effect, cause]:
+                _link(causes, reaches, cause, effect)
+        return cls(causes, (links | links.T) & (2 * read.confounded > before.linked))
 
     def hidden_causes(self) -> list[list[int]]:
         """The children of each: a group in which every two are confounded. The largest groups come first."""

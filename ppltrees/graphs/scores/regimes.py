@@ -18,6 +18,9 @@ MOST_CHANCE = 0.4
 STILL_FOLLOWS, SOFT_BUT_CUT = 0.001, 0.2
 # The chance that an effect of a target looks changed where the target is set, because the two are also confounded.
 LOOKS_CHANGED = 0.1
+# A condition is diffuse if it changes this many variables unbidden, and this share of them.
+# Any other is then USUAL, SHIFTED or CUT with these chances.
+FEWEST_STRAYS, STRAY_SHARE, DIFFUSE_CHANCES = 2, 0.15, (0.45, 0.549, 0.001)
 # One declaration is overturned when the odds against it pass this. Then those with the second odds are doubted too.
 DECISIVE_ODDS, DOUBTFUL_ODDS = 20.0, 0.05
 
@@ -43,7 +46,10 @@ class RegimePrior:
         with np.errstate(divide="ignore"):
             self.log_odds: Floats = np.log(chances)
         self.doubted: Bools = (soft | (unknown & ~hard)) & ~anchored
+        # The conditions that have been found to change many variables.
+        self.diffuse: Bools = np.zeros(len(conditions), dtype=bool)
         self._hard, self._overturned = hard, unknown | soft.any(axis=0)
+        self._expected = math.ceil(UNKNOWN_TARGETS) * unknown
 
     @property
     def perfect(self) -> Bools:
@@ -66,12 +72,18 @@ class RegimePrior:
         if not overturned.any():
             return np.zeros(len(against), dtype=bool)
         self._overturned = self._overturned | overturned.any(axis=0)
+        # Its targets' own children may only be confounded with them, and some unknown targets were expected.
+        strays = (overturned & (self.declared == USUAL) & ~(graph.T @ self._hard)).sum(axis=0) - self._expected
+        newly = (strays >= max(FEWEST_STRAYS, STRAY_SHARE * len(graph))) & ~self.diffuse
+        self.diffuse = self.diffuse | newly
+        spread = newly & (self.declared == USUAL) & np.isfinite(self.log_odds[..., SHIFTED])
+        self.log_odds[spread] = np.log(DIFFUSE_CHANCES)
         # A condition that is not what it was said to be may not have cut off its targets either.
         fresh = ((against > math.log(DOUBTFUL_ODDS)) | (self._hard & self._overturned)) & ~self.doubted
         # What a target seems still to follow may instead be its effect.
         followed = (graph @ (overturned & self._hard)) & np.isfinite(self.log_odds[..., SHIFTED]) & ~self._hard
         followed &= self.log_odds[..., SHIFTED] < math.log(LOOKS_CHANGED)
         self.log_odds[followed, SHIFTED] = math.log(LOOKS_CHANGED)
-        fresh |= followed
+        fresh |= followed | spread
         self.doubted = self.doubted | fresh
         return np.asarray(fresh.any(axis=1))

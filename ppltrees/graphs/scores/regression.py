@@ -49,6 +49,8 @@ WEIGHT_SPREAD, SHIFT_SPREAD = 1.0, 2.0
 # The second is not infinite, because no model is so exact that a tenth of a deviation shows a change.
 SHIFTED_WEIGHT, USUAL_WEIGHT = 3.0, 100.0
 FEWEST_DEGREES = 5
+# A few bends and products follow a curved mechanism only to about this share of its curvature, whatever the rows.
+MISFIT_SHARE = 0.04
 # In mean absolute deviations, which is four standard deviations of a normal.
 WILD = 5.0
 
@@ -127,10 +129,14 @@ class RegressionScore(FamilyScore):
             scale = VALUE
             columns = SCALES + np.flatnonzero([term in self.features.leading for term in design.terms])
         terms = [design.terms[column - SCALES] for column in columns]
+        curved = np.array([False, *(len(term) > 1 or self.features.is_bend(term) for term in terms)])
         outcome = design.outcomes[scale]
         assert outcome is not None
         matrix = np.vstack([np.ones(len(chosen)), self.features.matrix(terms, chosen)])
         weights, spread, noise, freedom = _posterior(matrix, outcome.scores[chosen])
+        if curved.any():
+            misfit = MISFIT_SHARE * np.linalg.norm(weights[curved]) * (np.arange(len(weights)) > 0)
+            spread = np.linalg.cholesky(spread @ spread.T + np.diag(misfit**2))
         curves = self.features.curves_of(terms, family.parents)
         if scale == NORMAL_SCORE:
             return RegressionPosterior(

@@ -29,6 +29,8 @@ from ppltrees.tables.dataset import Dataset
 KINDS: tuple[type[FamilyScore], ...] = (TableScore, LogitScore, RegressionScore, CensoredScore)
 
 MOST_REGIME_ROUNDS = 4
+# More nats than any parent gains, and yet finite, since a chain may hold the edge already.
+RULED_OUT_A_ROW = 20.0
 # Settling one base's regimes takes about as long as this many operations.
 REGIME_WORK = 3e7
 # Less work than this is quicker in one thread.
@@ -45,6 +47,7 @@ class FamilyWeights:
         self.regime_prior = RegimePrior(data)
         self.edge_log_odds = np.zeros((self.size, self.size))
         self._borrowed = np.zeros((self.size, self.size))
+        self._ruled_out = np.zeros((self.size, self.size), dtype=bool)
         self._cut_evidence: dict[int, Floats] = {}
 
     def with_cells(self, data: Dataset) -> FamilyWeights:
@@ -144,11 +147,17 @@ class FamilyWeights:
                     hints.append(Family(child, members(graph[child])))
         return hints
 
+    def rule_out(self, pairs: Bools) -> Bools:
+        """In place of those ruled out before. Returns the variables whose weights have changed."""
+        changed, self._ruled_out = (pairs != self._ruled_out).any(axis=1), pairs
+        return np.asarray(changed)
+
     def _log_priors(self, children: Ints, held: Bools, change: Ints) -> Floats:
         """An edge with a probability of the user's own has those odds, and does not count towards the set's size."""
         stated = self.constraints.log_odds.T[children]
         counted = np.isnan(stated)
         odds = self.edge_log_odds[children] - self._borrowed[children] + np.nan_to_num(stated)
+        odds -= RULED_OUT_A_ROW * self.data.rows * self._ruled_out[children]
         sizes = (held & counted).sum(axis=1, keepdims=True) + change * counted
         return self._size_weights[sizes] + (odds * held).sum(axis=1, keepdims=True) + change * odds  # type: ignore[no-any-return]
 

@@ -92,6 +92,15 @@ class Features:
     def terms_of(self, variables: Sequence[int]) -> list[Term]:
         return [((variable, feature),) for variable in variables for feature in range(self.counts[variable])]
 
+    def is_bend(self, term: Term) -> bool:
+        variable, feature = term[0]
+        return not self.data.sizes[variable] and feature >= FIRST_BEND
+
+    def level_and_spread(self, variable: int) -> list[Term]:
+        """Every indicator, or a number's normal score and its first bend, which follows its spread."""
+        terms = self.terms_of([variable])
+        return terms if self.data.sizes[variable] else terms[NORMAL_SCORE : FIRST_BEND + 1]
+
     def curves_of(self, terms: Sequence[Term], parents: Sequence[int]) -> tuple[tuple[Curve, ...], ...]:
         """The terms as a mechanism with these parents holds them."""
         return tuple(
