@@ -5,8 +5,10 @@ from itertools import combinations
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
+from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.names import NameFinder
 from ppltrees.base.seeds import Seed, generator
@@ -24,19 +26,68 @@ def is_edge_list(truth: object) -> bool:
     return isinstance(truth, Iterable) and not isinstance(truth, str) and not getattr(truth, "cpds", None)
 
 
-def read_edges(truth: Any, learned: Network) -> list[Edge]:
-    """Pairs, a DiGraph or a frame of causes and effects, with names spelled as in the learned model."""
-    if isinstance(truth, pd.DataFrame):
-        rows = _frame_edges(truth, learned)
+def graph_of(truth: Any, learned: Network) -> nx.DiGraph:
+    """Pairs, a DiGraph, a frame of causes and effects or an adjacency matrix, spelled as in the learned model."""
+    finder, graph = NameFinder(learned.names), nx.DiGraph()
+    if isinstance(truth, nx.DiGraph):
+        rows = list(truth.edges)
+        graph.add_nodes_from((str(name) for name, latent in truth.nodes(data="latent") if latent), latent=True)
+    elif (matrix := _adjacency(truth, learned)) is not None:
+        rows = [(matrix.index[cause], matrix.columns[effect]) for cause, effect in np.argwhere(matrix.to_numpy())]
     else:
-        rows = list(truth.edges if isinstance(truth, nx.DiGraph) else truth)
-    finder, edges = NameFinder(learned.names), list[Edge]()
+        rows = _frame_edges(truth, learned) if isinstance(truth, pd.DataFrame) else list(truth)
+    hidden = set(graph)
     for number, row in enumerate(rows, 1):
         if isinstance(row, str) or not isinstance(row, Collection) or len(row) != 2 or pd.isna(list(row)).any():
             raise InputError(f"edge {number} is not a pair of a cause and an effect: {row!r}")
-        cause, effect = (finder.get(name) or str(name) for name in row)
-        edges.append((cause, effect))
-    return list(dict.fromkeys(edges))
+        graph.add_edge(*(str(name) if str(name) in hidden else finder.get(name) or str(name) for name in row))
+    return graph
+
+
+def _adjacency(truth: Any, learned: Network) -> pd.DataFrame | None:
+    """A square of numbers, with a row for each cause. Unlabelled, it follows the model's observed variables."""
+    if not isinstance(truth, pd.DataFrame):
+        rows = truth if isinstance(truth, np.ndarray | list) else []
+        if not len(rows) or not all(isinstance(row, np.ndarray | list) for row in rows):
+            return None
+        truth = pd.DataFrame(rows)
+    if truth.shape[1] == len(truth) + 1:
+        truth = truth.set_index(truth.columns[0])
+    if truth.shape[1] != len(truth) or not all(map(pd.api.types.is_numeric_dtype, truth.dtypes)):
+        return None
+    if isinstance(truth.columns, pd.RangeIndex):
+        if len(truth) != len(learned.observed):
+            raise InputError(f"the adjacency matrix has {len(truth)} rows, for {len(learned.observed)} variables")
+        truth = truth.set_axis(list(learned.observed), axis=1)
+    return pd.DataFrame(
+        (truth.set_axis(truth.columns) if isinstance(truth.index, pd.RangeIndex) else truth).fillna(0) != 0
+    )
+
+
+def projection(graph: nx.DiGraph) -> tuple[list[Edge], list[Edge]]:
+    """Among the observed variables: the edges, with paths through latent ones, and the pairs that share a latent cause."""
+    hidden = {name for name, latent in graph.nodes(data="latent") if latent}
+    through = nx.DiGraph(graph.out_edges(hidden))
+    reached = {name: nx.descendants(through, name) - hidden if name in through else set() for name in hidden}
+    edges = [
+        (cause, effect)
+        for cause, first in graph.edges
+        if cause not in hidden
+        for effect in (sorted(reached[first]) if first in hidden else [first])
+    ]
+    return list(dict.fromkeys(edges)), sorted(
+        {pair for each in reached.values() for pair in combinations(sorted(each), 2)}
+    )
+
+
+def curve_areas(scores: Floats, is_true: Bools) -> tuple[float | None, float | None]:
+    """Under the ROC curve, and under the precision-recall curve. Equal scores enter together."""
+    if is_true.all() or not is_true.any():
+        return None, None
+    _, level = np.unique(-scores.round(9), return_inverse=True)
+    hits, misses = np.bincount(level, is_true), np.bincount(level, ~is_true)
+    roc = misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum())
+    return float(roc), float(hits @ (hits.cumsum() / (hits + misses).cumsum()) / hits.sum())
 
 
 def _frame_edges(frame: pd.DataFrame, learned: Network) -> list[Any]:

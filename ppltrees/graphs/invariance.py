@@ -45,7 +45,7 @@ def passing_links(data: Dataset, diffuse: Bools, perfect: Bools) -> Bools:
     owners: Ints = np.array([term[0][0] for term in terms])
     strength = np.zeros((size, size))
     np.maximum.at(strength, (owners[:, None], owners), np.maximum(np.abs(in_most), np.abs(in_trusted)))
-    cleanly_set = data.set_by[perfect].any(axis=0)
+    cleanly_set = np.asarray(data.set_by[perfect].any(axis=0))
     return np.asarray((strength < STANDS) & ~cleanly_set & ~cleanly_set[:, None])
 
 

@@ -70,6 +70,10 @@ def draw_network(network: Network) -> Figure:
     return _draw(network.names, links, latent, LATENT, title, key, network.problems)
 
 
+def draw_links(names: Sequence[str], links: list[Link], title: str) -> Figure:
+    return _draw(names, links, (), PLAIN, title, _link_keys(links), ())
+
+
 def draw_posterior(posterior: GraphPosterior) -> Figure:
     """The best network, with each link as heavy as it is probable, and the likelier links that it leaves out."""
     links, census = [], posterior.census
@@ -198,8 +202,7 @@ def _acyclic(edges: list[tuple[int, int]], nodes: int) -> list[tuple[int, int]]:
 
 
 def _link_keys(links: list[Link]) -> list[Line2D]:
-    used = {link.style for link in links}
-    styles = (style for style in (CAUSES, UNTESTED, UNORIENTED, CONFOUNDED, POSSIBLE) if style in used)
+    styles = sorted({link.style for link in links}, key=lambda style: (style.colour != CLEAR, style.label))
     return [Line2D([], [], color=style.colour, ls=style.dashes, label=style.label) for style in styles]
 
 

@@ -42,7 +42,7 @@ def with_patterns(read: Readings, families: Families, edge_price: float, random:
         mediator_chances(families, among) * untested,
         factor_chances(families, among, edge_price) * untested,
     )
-    diffuse_share = data.conditions.sizes @ families.weights.regime_prior.diffuse / data.rows
+    diffuse_share = float(data.conditions.sizes @ families.weights.regime_prior.diffuse / data.rows)
     brought = BROUGHT_BY_CONDITIONS * min(1.0, 2 * diffuse_share) * untested
     levels = random.random(read.graphs.shape)
     measures = levels < _at_links(mediated, read.graphs)

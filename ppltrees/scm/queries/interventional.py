@@ -7,13 +7,11 @@ import numpy as np
 from ppltrees.base.arrays import Floats
 from ppltrees.base.errors import LimitError
 from ppltrees.base.progress import report
-from ppltrees.base.seeds import Seed, generator
 from ppltrees.scm.queries.elimination import Factor, all_marginals, elimination_cliques
 from ppltrees.scm.structure import Structure
 
 CELLS_AT_ONCE = 2**22
 MOST_EXACT_CELLS = 2**31
-SAMPLED_ROWS = 20_000
 
 
 def exact_marginals(network: Structure, interventions: Sequence[tuple[str, int]]) -> dict[str, Floats]:
@@ -57,20 +55,6 @@ def _forced(tables: dict[str, Floats], interventions: Sequence[tuple[str, int]])
     for draw, (name, state) in enumerate(interventions):
         edited[name][draw] = np.arange(tables[name].shape[-1]) == state
     return edited
-
-
-def sampled_marginals(network: Structure, interventions: Sequence[tuple[str, int]], seed: Seed) -> dict[str, Floats]:
-    """The same from Pyro's samples, for a graph too dense for exact inference."""
-    from ppltrees.scm.program import sample_network
-
-    marginals, random = _empty(network, len(interventions)), generator(seed)
-    for row, (target, state) in enumerate(interventions):
-        report("interventions", row, len(interventions))
-        for name, drawn in sample_network(network, SAMPLED_ROWS, {target: np.array(state)}, random).items():
-            # Half a count for each state keeps a divergence finite when a rare state is not drawn.
-            counts = np.bincount(drawn, minlength=marginals[name].shape[1]) + 0.5
-            marginals[name][row] = counts / counts.sum()
-    return marginals
 
 
 def _empty(network: Structure, rows: int) -> dict[str, Floats]:
