@@ -65,10 +65,11 @@ def _adjacency(truth: Any, learned: Network) -> pd.DataFrame | None:
 
 
 def projection(graph: nx.DiGraph) -> tuple[list[Edge], list[Edge]]:
-    """Among the observed variables: the edges, with paths through latent ones, and the pairs that share a latent cause."""
+    """Among the observed variables: the edges, or paths through latent ones, and the pairs with a latent cause."""
     hidden = {name for name, latent in graph.nodes(data="latent") if latent}
-    through = nx.DiGraph(graph.out_edges(hidden))
-    reached = {name: nx.descendants(through, name) - hidden if name in through else set() for name in hidden}
+    through = nx.DiGraph(list(graph.out_edges(hidden)))
+    through.add_nodes_from(hidden)
+    reached = {name: nx.descendants(through, name) - hidden for name in hidden}
     edges = [
         (cause, effect)
         for cause, first in graph.edges

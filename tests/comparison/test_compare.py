@@ -102,3 +102,30 @@ def test_a_state_that_the_learner_never_saw_has_probability_zero():
         [pt.categorical("a", ["0", "1"], [], [0.5, 0.5]), pt.categorical("b", ["high", "low"], [], [0.5, 0.5])]
     )
     assert pt.compare(learned, truth).interventions.loc["do(a=1)"].tolist() == [pytest.approx(0.1), np.inf]
+
+
+def test_an_adjacency_matrix_is_a_graph_and_a_posterior_has_curves():
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    truth = pt.random_network(6, seed=2, sharpness=0.5)
+    found = pt.discover(truth.experiment(60), "target")
+    matrix = pd.DataFrame([[(a, b) in truth.edges for b in truth.names] for a in truth.names], truth.names, truth.names)
+    spellings = matrix * 1, matrix.to_numpy() * 0.5, matrix.iloc[::-1].reset_index(), matrix.reset_index(drop=True)
+    assert all(set(pt.compare(found, each).true_edges) == set(truth.edges) for each in spellings)
+    apart, comparison = ~np.eye(6, dtype=bool), pt.compare(found, matrix)
+    pair = matrix.to_numpy()[apart], found.edge_probabilities.to_numpy()[apart].round(9)
+    assert (comparison.auroc, comparison.auprc) == pytest.approx((roc_auc_score(*pair), average_precision_score(*pair)))
+    assert 0.5 < comparison.auroc < 1
+
+
+def test_continuous_outcomes_are_compared_by_wasserstein_distance(tmp_path):
+    def network(intercept):
+        return pt.Network([pt.binary("a"), pt.linear("b", {"a": 3.0}, intercept, 2.0), pt.logistic("c", {"b": 1.0})])
+
+    same, shifted = pt.compare(network(0), network(0)), pt.compare(network(1), network(0))
+    assert (same.wasserstein, same.total_variation) == (0, 0)
+    assert (shifted.wasserstein, shifted.wasserstein_in_deviations) == pytest.approx((1, 0.4), abs=0.01)
+    pt.plot(shifted, tmp_path / "distances.svg")
+    pt.plot(pt.compare(network(0), [("b", "a"), ("a", "c")]), tmp_path / "edges.svg")
+    assert "Wasserstein" in (tmp_path / "distances.svg").read_text()
+    assert "learned the other way round" in (tmp_path / "edges.svg").read_text()
