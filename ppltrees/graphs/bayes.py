@@ -109,6 +109,8 @@ def open_directions(draws: GraphDraws, weights: FamilyWeights) -> tuple[Bools, B
     """The pairs whose direction no condition tests, and those that a shape or a diffuse condition hints at."""
     graph, rows = most_typical(draws.flat, draws.edge_probabilities), weights.data.conditions.sizes
     changed = np.array([weights.regimes(Family(child, members(each))) != USUAL for child, each in enumerate(graph)]).T
+    # A child that looks changed where its parent was set may only be confounded with it.
+    changed &= (weights.regime_prior.declared.T != USUAL) | ~(weights.data.set_by @ adjacency_of(graph))
     untested = changed_alike(changed, rows * ~weights.regime_prior.diffuse) & weights.constraints.either_way
     return untested, ~changed_alike(changed, rows) | weights.assume_shapes | weights.assume_shapes[:, None]
 

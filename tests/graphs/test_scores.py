@@ -64,7 +64,7 @@ def test_a_tables_evidence_is_that_of_its_pyro_model(strength):
         after = dist.Dirichlet(pseudo_counts + torch.tensor(posterior.counts)).log_prob(point).sum()
         # The adaptive prior is centred on the column's own frequencies, and pays for having seen them.
         charge = 0 if strength else tables.centre_charge(float(pseudo_counts.sum()), 3, 6, data.rows)
-        terms.append(float(joint - after) - charge)
+        terms.append(float(joint - after) - charge - (0 if strength else tables.crowding_charge(3, 6, data.rows)))
     assert score.evidence(family, every_row(data)) == pytest.approx(logsumexp(terms) - math.log(len(terms)), abs=1e-6)
 
 

@@ -32,6 +32,8 @@ CONCENTRATIONS = np.array([0.25, 1.0, 3.0, 10.0, 40.0, 160.0])
 LEVELS = len(CONCENTRATIONS)
 # A prior that outweighed the rows would make any parent free, so the larger ones must weigh under this share of them.
 ALWAYS_OFFERED, MOST_PRIOR_SHARE = 3, 0.25
+# A table with more cells than rows learns nothing, and so would tie with no parents. This many nats for each e-fold.
+CROWDING_PRICE = 2.0
 TABULATED_COUNTS = 256
 # Rows of indicators are padded to a whole number of vector instructions.
 VECTOR_WIDTH = 32
@@ -145,7 +147,7 @@ class TableScore(FamilyScore):
         offered = CONCENTRATIONS[: levels_offered(settings, rows)]
         priors = np.outer(offered, self._centres[child])
         charges = [centre_charge(each, states, seen, rows) for each in offered]
-        return priors, np.array([log_evidence(counts, prior).sum() for prior in priors]) - charges - price
+        return priors, np.array([log_evidence(counts, prior).sum() for prior in priors]) - charges - price - crowding_charge(states, settings, rows)
 
     def _counts_by_condition(self, family: Family) -> tuple[Floats, Ints, Ints]:
         """The child's counts for each condition and parent setting that occur together, and which those are."""
@@ -205,7 +207,7 @@ def cell_indices(sizes: Ints, columns: list[NDArray[np.int8]]) -> Ints:
 @compiled
 def levels_offered(settings: int, rows: int) -> int:
     offered = ALWAYS_OFFERED
-    while offered < LEVELS and CONCENTRATIONS[offered] * settings <= MOST_PRIOR_SHARE * rows:
+    while offered < LEVELS and CONCENTRATIONS[offered] * (settings - 1) <= MOST_PRIOR_SHARE * rows:
         offered += 1
     return offered
 
@@ -216,6 +218,11 @@ def centre_charge(concentration: float, states: int, settings_seen: int, rows: i
     rows_each = rows / max(settings_seen, 1)
     effective_rows = rows * (1 + concentration) / (rows_each + concentration)
     return (states - 1) / 2 * math.log1p(effective_rows / states)
+
+
+@compiled
+def crowding_charge(states: int, settings: int, rows: int) -> float:
+    return CROWDING_PRICE * math.log1p((settings - 1) * (states - 1) / (rows + 1))
 
 
 @compiled
@@ -343,4 +350,4 @@ def _log_marginal(prior: RowPrior, indicators: Ints, totals: Ints, settings: int
         peak = max(peak, sums[level])
     for level in range(offered):
         mass += math.exp(sums[level] - peak)
-    return peak + math.log(mass / offered) - price
+    return peak + math.log(mass / offered) - price - crowding_charge(states, settings, rows)
