@@ -56,10 +56,6 @@ class RegimePrior:
         """The conditions whose targets are taken to be cut off, and nothing else to be much changed."""
         return np.asarray(~self._overturned)
 
-    def cautious(self, child: int) -> Regimes:
-        """Where to start from: every doubted condition keeps to itself."""
-        return np.where(self.doubted[child], SHIFTED, self.declared[child]).astype(np.int8)
-
     def doubt(self, log_odds: Floats, graph: Bools) -> Bools:
         """Take in the posterior log odds, (variables, conditions, regimes), under `graph`, (cause, effect).
 

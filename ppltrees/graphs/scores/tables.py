@@ -147,7 +147,9 @@ class TableScore(FamilyScore):
         offered = CONCENTRATIONS[: levels_offered(settings, rows)]
         priors = np.outer(offered, self._centres[child])
         charges = [centre_charge(each, states, seen, rows) for each in offered]
-        return priors, np.array([log_evidence(counts, prior).sum() for prior in priors]) - charges - price - crowding_charge(states, settings, rows)
+        return priors, np.array(
+            [log_evidence(counts, prior).sum() for prior in priors]
+        ) - charges - price - crowding_charge(states, settings, rows)
 
     def _counts_by_condition(self, family: Family) -> tuple[Floats, Ints, Ints]:
         """The child's counts for each condition and parent setting that occur together, and which those are."""

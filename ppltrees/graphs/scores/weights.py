@@ -16,7 +16,7 @@ from ppltrees.base.threads import in_parallel
 from ppltrees.graphs.constraints import Constraints
 from ppltrees.graphs.parent_sets import Parents, as_base, members, membership
 from ppltrees.graphs.prior import GraphPrior
-from ppltrees.graphs.scores.base import CUT, Family, FamilyScore, Regimes, Review
+from ppltrees.graphs.scores.base import CUT, SHIFTED, Family, FamilyScore, Regimes, Review
 from ppltrees.graphs.scores.censored import CensoredScore
 from ppltrees.graphs.scores.logits import LogitScore
 from ppltrees.graphs.scores.regimes import RegimePrior
@@ -29,6 +29,7 @@ from ppltrees.tables.dataset import Dataset
 KINDS: tuple[type[FamilyScore], ...] = (TableScore, LogitScore, RegressionScore, CensoredScore)
 
 MOST_REGIME_ROUNDS = 4
+LARGE_SHARE = 0.1
 # More nats than any parent gains, and yet finite, since a chain may hold the edge already.
 RULED_OUT_A_ROW = 20.0
 # Settling one base's regimes takes about as long as this many operations.
@@ -111,15 +112,17 @@ class FamilyWeights:
         """The most probable regime of the child in each condition."""
         if not self.regime_prior.doubted[family.child].any():
             return np.asarray(self.regime_prior.declared[family.child])
-        return self._settled(self.best_kind(family), family)[0]
+        return self._settled(self.best_kind(family), family, self.regime_prior.doubted[family.child])[0]
 
     def regime_log_odds(self, family: Family) -> Floats:
         """(conditions, regimes): the unnormalised log posterior, for every condition, doubted or not."""
-        kind, everywhere = self.best_kind(family), np.ones(len(self.data.conditions), dtype=bool)
-        return np.asarray(
-            self._regime_evidence(kind, family, self.regimes(family), everywhere)
-            + self.regime_prior.log_odds[family.child]
-        )
+        kind, prior, sizes = self.best_kind(family), self.regime_prior, self.data.conditions.sizes
+        # A large condition would hide its own change, by pulling the usual mechanism towards it.
+        large = (sizes >= LARGE_SHARE * self.data.rows) & np.isfinite(prior.log_odds[family.child]).all(axis=1)
+        doubted = prior.doubted[family.child] | large
+        regimes = self._settled(kind, family, doubted)[0] if doubted.any() else prior.declared[family.child]
+        evidence = self._regime_evidence(kind, family, regimes, np.ones(len(sizes), dtype=bool))
+        return np.asarray(evidence + prior.log_odds[family.child])
 
     def fit(self, family: Family, rows: Bools) -> MechanismPosterior:
         return self.best_kind(family).fit(family, rows)
@@ -177,17 +180,18 @@ class FamilyWeights:
             return kind.extensions(child, bases, wanted, self.regime_prior.declared[child])
         evidence = np.empty(wanted.shape)
         for position, base in enumerate(bases):
-            regimes, log_weight = self._settled(kind, Family(child, members(base)))
+            regimes, log_weight = self._settled(kind, Family(child, members(base)), self.regime_prior.doubted[child])
             evidence[position] = kind.extensions(child, base[None], wanted[position, None], regimes)[0] + log_weight
         return evidence
 
-    def _settled(self, kind: FamilyScore, family: Family) -> tuple[Regimes, float]:
+    def _settled(self, kind: FamilyScore, family: Family, doubted: Bools) -> tuple[Regimes, float]:
         """The regimes at which iterated conditional modes end, and what they add to the evidence of the other rows.
 
         That is their prior, the rows that they cut off, and each condition's chance of being otherwise.
         """
-        doubted, log_odds = self.regime_prior.doubted[family.child], self.regime_prior.log_odds[family.child]
-        regimes = self.regime_prior.cautious(family.child)
+        log_odds = self.regime_prior.log_odds[family.child]
+        # At first, every doubted condition keeps to itself.
+        regimes = np.where(doubted, SHIFTED, self.regime_prior.declared[family.child]).astype(np.int8)
         for turn in range(MOST_REGIME_ROUNDS):
             evidence = self._regime_evidence(kind, family, regimes, doubted)
             posterior = np.nan_to_num(evidence, neginf=-1e300) + log_odds
