@@ -114,9 +114,14 @@ def test_unknown_and_off_targets_are_found_and_can_be_asked_about():
 
 
 def test_a_target_that_still_follows_its_causes_is_recognised():
-    found = pt.discover(shifted_chain(knockdown={"b": -2.0}), "drug", conditions={"none": None, "knockdown": "b"})
-    assert found.unexplained.iloc[:, :3].to_numpy().tolist() == [["knockdown", "b", "target, not cut off"]]
-    assert set(found.network.edges) == {("a", "b"), ("b", "c")}
+    def rows(label, shift):
+        truth = pt.Network([pt.linear("a"), pt.linear("b"), pt.linear("c", {"a": 1.0, "b": 1.0}, shift)])
+        return truth.sample(400, seed=len(label)).assign(drug=label)
+
+    table = pd.concat([rows("none", 0), rows("knockdown", -2)])
+    found = pt.discover(table, "drug", conditions={"none": None, "knockdown": "c"})
+    assert found.unexplained.iloc[:, :3].to_numpy().tolist() == [["knockdown", "c", "target, not cut off"]]
+    assert set(found.network.edges) == {("a", "c"), ("b", "c")}
 
 
 def test_reagent_columns_and_one_table_for_each_condition_read_alike():

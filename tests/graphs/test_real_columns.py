@@ -137,8 +137,8 @@ def test_arviz_refuses_to_compare_posteriors_that_read_the_table_differently():
     import arviz as az
 
     rows = pt.random_network(3, seed=0).experiment(100)
-    swapped = rows.assign(target=rows["target"].to_numpy()[::-1])
+    swapped = rows.assign(target=rows["target"].replace("x0", ""))
     first, second = (pt.discover(each, "target").to_arviz() for each in (rows, swapped))
     assert set(first.posterior_predictive.data_vars) == set(first.observed_data.data_vars) == {"x0", "x1", "x2"}
-    with pytest.raises(ValueError, match="same_cells_bins_and_interventions"):
+    with pytest.raises(ValueError, match="number of observations"):
         az.compare({"first": first, "second": second})

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppltrees.base.arrays import Ints
+from ppltrees.base.arrays import Floats, Ints
 from ppltrees.scm.domain import Codes, Domain
 from ppltrees.scm.draws import Draw, ancestry, by_name, concrete
 from ppltrees.tables.dataset import Dataset
@@ -19,16 +19,14 @@ def scored_rows(data: Dataset, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(complete)[:most])
 
 
-def row_labels(data: Dataset, rows: Ints, bins: Mapping[str, Domain]) -> tuple[str, list[str]]:
-    """The name and labels of the log likelihood's axis.
+def as_observations(followed: Floats, chosen: Floats, data: Dataset) -> Floats:
+    """Log likelihoods, (draws, rows), of the cells that followed their causes and of those that were set.
 
-    Every label is one digest of the cells and of what was set. `arviz.compare` cannot line up repeated labels that
-    differ, and so refuses posteriors that read the table differently, with a message that shows the axis's name.
+    Every cell is scored, so any two posteriors of a table score the same ones. A row's set cells are an observation
+    apart, which makes `arviz.compare` refuse posteriors that disagree on how many rows were interventions.
     """
-    digest = hashlib.sha256(repr(sorted((name, each.cuts) for name, each in bins.items())).encode())
-    for variable in np.argsort(data.names).tolist():
-        digest.update(data.columns[variable][rows].tobytes() + data.natural(variable)[rows].tobytes())
-    return "row_of_the_same_cells_bins_and_interventions", [digest.hexdigest()[:12]] * len(rows)
+    any_set = data.set_by.any(axis=1)[data.conditions.of_row]
+    return np.hstack([followed + chosen * ~any_set, np.broadcast_to(chosen, followed.shape)[:, any_set]])
 
 
 def replicate(draw: Draw, data: Dataset, random: np.random.Generator) -> dict[str, Codes]:

@@ -118,7 +118,7 @@ class Families:
                 readings = (CAUSE, *(each for each in readings if each == BOTH))
             linked = [at for at, each in enumerate(above) if each.child in own.parents or own.child in each.parents]
             parents.append(Parent(value, noise, readings, tuple(linked), was_set))
-        return Regression(parents, seen, expected, intercepts)
+        return Regression(parents, seen, expected, intercepts, bool(self.data.sizes[family.child]))
 
     def _joint_part(self, family: Family, parent: int, rows: Ints, additive: Floats) -> Floats:
         """What the parent adds to the child's fit only together with others, as standardised features."""

@@ -31,6 +31,8 @@ UNTESTED_SHARE = np.array([0.5, SHARES[BOTH, 0] / np.sqrt(2)])
 # The readings of this many parents are weighed together, with the others' held at their likeliest.
 MOST_TOGETHER, MOST_FEATURES_TOGETHER = 4, 16
 FEWEST_ROWS_FOR_A_NOISE = 10
+# A row whose state is nearly certain must not outweigh the rest, since its misfit is no smaller.
+LEAST_VARIANCE = 0.5
 # A share of a dependence that is nearly 0 has no bound.
 MOST_SHARE = 10.0
 # A share of the child's variance.
@@ -59,7 +61,7 @@ class Group(NamedTuple):
 class Regression:
     """Of the child's `seen` values, (outputs, rows). What is not additive in the `expected` ones gets a free weight."""
 
-    def __init__(self, parents: Sequence[Parent], seen: Floats, expected: Floats, intercepts: Floats) -> None:
+    def __init__(self, parents: Sequence[Parent], seen: Floats, expected: Floats, intercepts: Floats, is_discrete: bool) -> None:
         self.parents, self.response = parents, seen
         values = np.vstack([intercepts, *(each.values for each in parents)])
         additive = _least_squares(values, expected)
@@ -73,7 +75,7 @@ class Regression:
         self._values = [np.arange(start, end) for start, end in pairwise(ends)]
         self._noises = [each + len(values) - len(intercepts) for each in self._values]
         self._naturals = [each + len(noises) for each in self._noises]
-        weights, whitening = self._noise()
+        weights, whitening = self._noise(_variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1]))
         weighted = self.columns * weights
         self._gram, self._shared = weighted @ self.columns.T, weighted @ self.response.T @ whitening
         self._unwhitening = np.linalg.pinv(whitening)
@@ -138,8 +140,8 @@ class Regression:
         of_causes = self._noises[0][0]
         return np.asarray(self.response - (weights[:of_causes] @ self._unwhitening).T @ self.columns[:of_causes])
 
-    def _noise(self) -> tuple[Floats, Floats]:
-        """A weight for each row, and what makes the outputs' noise standard.
+    def _noise(self, sizes: Floats) -> tuple[Floats, Floats]:
+        """A weight for each row, and what makes the outputs' noise standard. `sizes` are the rows' relative variances.
 
         Setting a confounded parent hides what it told of the hidden cause, so those rows are noisier.
         """
@@ -147,11 +149,11 @@ class Regression:
         freedom = max(residuals.shape[1] - len(self.columns), 1)
         floor = 1e-4 * np.atleast_2d(np.cov(self.response)) + 1e-12 * np.eye(len(residuals))
         whitening = np.linalg.inv(np.linalg.cholesky(residuals @ residuals.T / freedom + floor)).T
-        squares, weights = np.square(whitening.T @ residuals).mean(axis=0), np.ones(residuals.shape[1])
+        squares, weights = np.square(whitening.T @ residuals).mean(axis=0) / sizes, np.ones(residuals.shape[1])
         for rows in (each.was_set for each in self.parents):
             variance = (squares[rows].sum() + FEWEST_ROWS_FOR_A_NOISE) / (rows.sum() + FEWEST_ROWS_FOR_A_NOISE)
             weights[rows] = np.minimum(weights[rows], 1 / variance)
-        return weights, whitening
+        return weights / sizes, whitening
 
     def _variances(self, readings: Links) -> Floats:
         """(readings, columns): the prior variance of each weight. The intercepts' is as good as flat."""
@@ -189,6 +191,14 @@ class Regression:
             confounded = np.isin(readings[:, position], (HIDDEN, BOTH) if parent.was_set.any() else (HIDDEN,))
             excused[:, list(parent.linked)] |= confounded[:, None]
         return np.asarray((excused | (readings != NEITHER)).all(axis=1))
+
+
+def _variances_of_states(seen: Floats, expected: Floats) -> Floats:
+    """Each row's, as a multiple of the usual. The mean square of an indicator coding is linear in its mean."""
+    ones = np.ones((1, seen.shape[1]))
+    by_state = _least_squares(np.vstack([ones, seen]), np.square(seen).sum(axis=0, keepdims=True))[:, 0]
+    variances = by_state @ np.vstack([ones, expected]) - np.square(expected).sum(axis=0)
+    return np.asarray((variances / (variances.mean() + 1e-12)).clip(LEAST_VARIANCE))
 
 
 def _apart_from_each_other(parents: Sequence[Parent]) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from ppltrees.base.chains import Draws, inference_data
 from ppltrees.base.progress import report
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN
 from ppltrees.graphs.fitting.fitter import Part
-from ppltrees.graphs.fitting.replicates import replicate, row_labels, scored_rows
+from ppltrees.graphs.fitting.replicates import as_observations, replicate, scored_rows
 from ppltrees.graphs.parent_sets import NO_PARENT
 from ppltrees.graphs.result.models import Case, Models
 from ppltrees.graphs.scores.base import USUAL, Family
@@ -48,10 +48,9 @@ def posterior_groups(models: Models, seed: int) -> Any:
     labels["replicated_row"] = scored_rows(fitter.data, min(MOST_REPLICATED_CELLS // len(names) + 1, 1000))
     some, usual = fitter.data.take(labels["replicated_row"]), models.under(frozenset(), None)
     replicas = [replicate(usual[at], some, random) for at in nearest.tolist()]
-    axis, labels[axis] = row_labels(fitter.data, rows, models.census.reading.bins)
     groups = {
         "posterior": posterior,
-        "log_likelihood": {"rows": by_chain(likelihood, axis)},
+        "log_likelihood": {"rows": by_chain(likelihood, "observation")},
         "posterior_predictive": {name: by_chain([each[name] for each in replicas], "replicated_row") for name in names},
     }
     observed = {name: (("replicated_row",), column) for name, column in zip(names, some.columns, strict=True)}
@@ -59,8 +58,8 @@ def posterior_groups(models: Models, seed: int) -> Any:
 
 
 def _log_likelihoods(models: Models, nearest: Ints, data: Dataset, random: np.random.Generator) -> Floats:
-    """(draws, rows), under each draw's graph and a draw of its mechanisms. A cell that was set is scored too."""
-    total, case_of = np.zeros((len(nearest), data.rows)), models.case_of[nearest]
+    """(draws, observations), under each draw's graph and a draw of its mechanisms."""
+    followed, chosen, case_of = np.zeros((len(nearest), data.rows)), np.zeros((len(nearest), data.rows)), models.case_of[nearest]
     for number, case in enumerate(models.cases):
         report("Scoring the rows", number, len(models.cases))
         draws = np.flatnonzero(case_of[:, case.family.child] == number)
@@ -68,13 +67,14 @@ def _log_likelihoods(models: Models, nearest: Ints, data: Dataset, random: np.ra
             rows, (child, parents) = np.flatnonzero(np.isin(data.conditions.of_row, conditions)), part.family
             if not len(rows):
                 continue
+            total = chosen if data.set_by[conditions[0], child] else followed
             *causes, values = cells = [data.columns[each][rows] for each in (*parents, child)]
             if isinstance(posterior := models.fits[part], TablePosterior):
                 tables = np.log(posterior.tables(len(draws), (), random).reshape(len(draws), -1))
                 total[np.ix_(draws, rows)] += tables[:, cell_indices(data.sizes[[*parents, child]], cells)]
             else:
                 total[np.ix_(draws, rows)] += [posterior.draw(random).log_prob(values, causes) for _ in draws]
-    return total
+    return as_observations(followed, chosen, data)
 
 
 def _pieces(models: Models, case: Case) -> Iterator[tuple[Part, list[int]]]:
