@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Mapping
-
 import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.scm.domain import Codes, Domain
+from ppltrees.scm.domain import Codes
 from ppltrees.scm.draws import Draw, ancestry, by_name, concrete
 from ppltrees.tables.dataset import Dataset
 

@@ -61,7 +61,9 @@ class Group(NamedTuple):
 class Regression:
     """Of the child's `seen` values, (outputs, rows). What is not additive in the `expected` ones gets a free weight."""
 
-    def __init__(self, parents: Sequence[Parent], seen: Floats, expected: Floats, intercepts: Floats, is_discrete: bool) -> None:
+    def __init__(
+        self, parents: Sequence[Parent], seen: Floats, expected: Floats, intercepts: Floats, is_discrete: bool
+    ) -> None:
         self.parents, self.response = parents, seen
         values = np.vstack([intercepts, *(each.values for each in parents)])
         additive = _least_squares(values, expected)
@@ -75,7 +77,9 @@ class Regression:
         self._values = [np.arange(start, end) for start, end in pairwise(ends)]
         self._noises = [each + len(values) - len(intercepts) for each in self._values]
         self._naturals = [each + len(noises) for each in self._noises]
-        weights, whitening = self._noise(_variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1]))
+        weights, whitening = self._noise(
+            _variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1])
+        )
         weighted = self.columns * weights
         self._gram, self._shared = weighted @ self.columns.T, weighted @ self.response.T @ whitening
         self._unwhitening = np.linalg.pinv(whitening)

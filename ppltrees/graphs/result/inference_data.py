@@ -59,7 +59,11 @@ def posterior_groups(models: Models, seed: int) -> Any:
 
 def _log_likelihoods(models: Models, nearest: Ints, data: Dataset, random: np.random.Generator) -> Floats:
     """(draws, observations), under each draw's graph and a draw of its mechanisms."""
-    followed, chosen, case_of = np.zeros((len(nearest), data.rows)), np.zeros((len(nearest), data.rows)), models.case_of[nearest]
+    followed, chosen, case_of = (
+        np.zeros((len(nearest), data.rows)),
+        np.zeros((len(nearest), data.rows)),
+        models.case_of[nearest],
+    )
     for number, case in enumerate(models.cases):
         report("Scoring the rows", number, len(models.cases))
         draws = np.flatnonzero(case_of[:, case.family.child] == number)

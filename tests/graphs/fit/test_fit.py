@@ -162,7 +162,8 @@ def test_arviz_plots_and_compares(post):
 def test_fits_that_disagree_on_what_was_set_score_the_same_cells():
     coins = pt.Network([pt.binary("X"), pt.binary("Y")]).experiment(400, targets=["X"])
     exported = (pt.fit(coins, [("X", "Y")], column).to_arviz() for column in ("target", None))
-    assert [float(each.log_likelihood["rows"].mean()) for each in exported] == pytest.approx([-np.log(4)] * 2, abs=0.01)
+    totals = [float(each.log_likelihood["rows"].sum("observation").mean()) / 400 for each in exported]
+    assert totals == pytest.approx([-np.log(4)] * 2, abs=0.01)
 
 
 def test_the_command(cli, tmp_path, monkeypatch):

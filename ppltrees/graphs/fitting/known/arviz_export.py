@@ -13,8 +13,7 @@ from ppltrees.base.chains import Draws, inference_data
 from ppltrees.base.progress import report
 from ppltrees.graphs.fitting.known.effects import Contrast
 from ppltrees.graphs.fitting.known.families import usual_rows
-from ppltrees.graphs.fitting.replicates import replicate, row_labels, scored_rows
-from ppltrees.scm.domain import Domain
+from ppltrees.graphs.fitting.replicates import as_observations, replicate, scored_rows
 from ppltrees.scm.draws import Draw, ancestry, by_name, concrete
 from ppltrees.scm.mechanisms.logits import Logits
 from ppltrees.scm.mechanisms.regression import Regression
@@ -45,7 +44,6 @@ def groups_for_arviz(
     effect_draws: Callable[[Contrast, int], Floats],
     parameters: Mapping[str, Floats],
     data: Dataset | None,
-    bins: Mapping[str, Domain],
     chains: int,
 ) -> Any:
     def by_chain(values: Any, *axes: str) -> Draws:
@@ -63,13 +61,12 @@ def groups_for_arviz(
     labels: dict[str, Any] = {"edge": [f"{each.cause} ({each.change}) -> {each.outcome}" for each in contrasts]}
     if data is None or not len(rows := scored_rows(data, MOST_ROWS)):
         return inference_data({"posterior": posterior}, labels=labels)
-    axis, labels[axis] = row_labels(data, rows, bins)
     labels["replicated_row"] = scored_rows(data, min(MOST_ROWS, MOST_REPLICATED_CELLS // DRAWS // len(data.names)))
     some, random = data.take(labels["replicated_row"]), np.random.default_rng(0)
     replicas = [replicate(draw, some, random) for draw in draws]
     groups = {
         "posterior": posterior,
-        "log_likelihood": {"rows": by_chain(_log_likelihoods(draws, data.take(rows)), axis)},
+        "log_likelihood": {"rows": by_chain(_log_likelihoods(draws, data.take(rows)), "observation")},
         "posterior_predictive": {
             name: by_chain([each[name] for each in replicas], "replicated_row") for name in data.names
         },
@@ -107,14 +104,14 @@ def _log_likelihoods(draws: Sequence[Draw], data: Dataset) -> Floats:
     naturals = {parent for name in derived for parent in named[name].parents if named[parent].latent}
     derived |= naturals | {each.name for each in ordered if not naturals.isdisjoint(each.parents)}
     likelihood = Likelihood(data, [each for each in ordered if each.name not in derived])
-    total = np.tile(_unmodelled_cells(data), (len(draws), 1))
+    total = np.zeros((len(draws), data.rows))
     for done, draw in enumerate(map(by_name, draws)):
         report("Scoring the rows", done, len(draws))
         with torch.no_grad():
             total[done] += likelihood.by_row({name: each.known_mechanism() for name, each in draw.items()})
         if derived:
             total[done] += _with_natural_values([draw[each.name] for each in ordered if each.name in derived], data)
-    return total
+    return as_observations(total, _unmodelled_cells(data)[None], data)
 
 
 def _with_natural_values(variables: Sequence[Variable], data: Dataset) -> Floats:

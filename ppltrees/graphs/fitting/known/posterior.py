@@ -96,9 +96,7 @@ class FittedPosterior(Result[Network], PosteriorQuestions):
 
         versions, parameters = fixed_draws(self._draws, self.parameters)
         fixed = replace(self, versions=versions)
-        return groups_for_arviz(
-            fixed._draws, self._contrasts, fixed._effect_draws, parameters, self.data, self.bins, CHAINS
-        )
+        return groups_for_arviz(fixed._draws, self._contrasts, fixed._effect_draws, parameters, self.data, CHAINS)
 
     def sections(self) -> Description:
         remarks = list(dict.fromkeys(filter(None, (self._verdict(each).reason for each in self._contrasts))))
