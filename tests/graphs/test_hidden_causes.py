@@ -24,7 +24,7 @@ def sure_edges(posterior):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_confounded_effect_is_measured_by_the_rows_that_set_its_cause(seed):
     found = pt.discover(CONFOUNDED.experiment(20_000, 1 / 8, seed, targets=["X"]), "target")
-    effect = found.average_effect("Y", {"X": 1}, {"X": 0}, prob=0.95)
+    effect = found.average_effect("Y", {"X": 1}, {"X": 0})
     assert 0.12 < effect["lower"] < 0.2 < effect["upper"] < 0.28
     assert found.edges[["cause", "effect", "verdict"]].to_numpy().tolist() == [["X", "Y", "cause, confounded"]]
     assert found.unexplained.empty

@@ -22,7 +22,7 @@ def as_observations(followed: Floats, chosen: Floats, data: Dataset) -> Floats:
     Every cell is scored, so any two posteriors of a table score the same ones. A row's set cells are an observation
     apart, which makes `arviz.compare` refuse posteriors that disagree on how many rows were interventions.
     """
-    any_set = data.set_by.any(axis=1)[data.conditions.of_row]
+    any_set = np.asarray(data.set_by.any(axis=1))[data.conditions.of_row]
     return np.hstack([followed + chosen * ~any_set, np.broadcast_to(chosen, followed.shape)[:, any_set]])
 
 
