@@ -117,5 +117,8 @@ def test_the_real_sachs_table(data, cli, tmp_path):
     found = pt.load(tmp_path / "p.json")
     comparison = pt.compare(found, pt.read_table(data / "sachs" / "reference-edges.csv"))
     assert finished.status == 0
-    assert comparison.shd <= 11
+    # The drugs change most of the proteins, so the rows show many links, and few directions.
+    assert len(set(map(frozenset, comparison.learned_edges)) & set(map(frozenset, comparison.true_edges))) >= 9
+    sure = found.edges[found.edges["probability"] > 0.9]
+    assert set(zip(sure["cause"], sure["effect"], strict=True)) <= set(comparison.true_edges)
     assert ["Mek", "Raf"] in found.unexplained.iloc[:, :2].to_numpy().tolist()

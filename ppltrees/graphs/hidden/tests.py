@@ -25,7 +25,7 @@ from ppltrees.graphs.parent_sets import scrambled
 SLACK, ROUGHNESS, NOTHING = 0.08, 0.3, 1e-3
 SHARES = np.empty((4, 3))
 SHARES[CAUSE], SHARES[NEITHER] = (1, SLACK, NOTHING), (2 * SLACK, SLACK, NOTHING)
-SHARES[HIDDEN], SHARES[BOTH] = (SLACK, 1, ROUGHNESS), (0.75, 0.75, ROUGHNESS)
+SHARES[HIDDEN], SHARES[BOTH] = (SLACK / 2, 1, ROUGHNESS), (0.75, 0.75, ROUGHNESS)
 # The mean and deviation of the value's share of the two weights' sum, under BOTH and that prior alone.
 UNTESTED_SHARE = np.array([0.5, SHARES[BOTH, 0] / np.sqrt(2)])
 # The readings of this many parents are weighed together, with the others' held at their likeliest.

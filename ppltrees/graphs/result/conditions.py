@@ -19,6 +19,8 @@ from ppltrees.graphs.scores.weights import FamilyWeights
 DRAWS_AVERAGED = 25
 # A change is reported if it is this sure, and moves the variable's distribution by this much in total variation.
 SURE, LEAST_SHIFT = 0.99, 0.05
+# A target that follows its causes is reported from this probability, as it has overcome the user's word already.
+PROBABLY = 0.8
 MOST_REPORTED = 200
 
 
@@ -79,7 +81,7 @@ def _unexplained(
     data, prior = weights.data, weights.regime_prior
     expected = np.array([each.unknown_targets for each in data.conditions.interventions])
     off_target = (prior.declared == USUAL) & ~expected & (chances[..., USUAL] < 1 - SURE)
-    still_follows = (prior.declared == CUT) & (regimes == SHIFTED) & (chances[..., SHIFTED] > SURE)
+    still_follows = (prior.declared == CUT) & (regimes == SHIFTED) & (chances[..., SHIFTED] > PROBABLY)
     found = []
     for child, condition in np.argwhere(
         (off_target | still_follows) & ~weights.constraints.exogenous[:, None]

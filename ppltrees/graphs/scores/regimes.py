@@ -13,9 +13,11 @@ from ppltrees.tables.dataset import Dataset
 # How many variables a condition is expected to change beside its declared targets, and if it has unknown ones.
 OFF_TARGETS, UNKNOWN_TARGETS = 0.2, 1.2
 MOST_CHANCE = 0.4
-# The chance that a target said to be set still follows its causes, and that one said to be soft does not.
-# The first is small because any effect of a target could be explained away as a cause that it still follows.
-STILL_FOLLOWS, SOFT_BUT_CUT = 0.001, 0.2
+# The chance that a target said to be set still follows its causes: with its usual slopes, or by some other table.
+# A table can mimic any effect of the target, as a cause that it still follows, and so gets less.
+STILL_FOLLOWS, STILL_FOLLOWS_A_TABLE = 0.02, 0.0003
+# The chance that a target said to be soft is cut off.
+SOFT_BUT_CUT = 0.2
 # The chance that an effect of a target looks changed where the target is set, because the two are also confounded.
 LOOKS_CHANGED = 0.1
 # A condition is diffuse if it changes this many variables unbidden, and this share of them.
@@ -41,7 +43,9 @@ class RegimePrior:
         self.declared[anchored] = USUAL
         chances = np.empty((*hard.shape, 3))
         chances[:] = np.column_stack([1 - chance, chance * 0.7, chance * 0.3])
-        chances[hard], chances[soft] = (0, STILL_FOLLOWS, 1 - STILL_FOLLOWS), (0, 1 - SOFT_BUT_CUT, SOFT_BUT_CUT)
+        follows = np.where(data.sizes, STILL_FOLLOWS_A_TABLE, STILL_FOLLOWS)[np.nonzero(hard)[0]]
+        chances[hard] = np.column_stack([0 * follows, follows, 1 - follows])
+        chances[soft] = 0, 1 - SOFT_BUT_CUT, SOFT_BUT_CUT
         chances[anchored] = 1, 0, 0
         with np.errstate(divide="ignore"):
             self.log_odds: Floats = np.log(chances)
