@@ -23,9 +23,11 @@ def sure_edges(posterior):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_confounded_effect_is_measured_by_the_rows_that_set_its_cause(seed):
-    found = pt.discover(CONFOUNDED.experiment(20_000, 1 / 8, seed, targets=["X"]), "target")
+    rows = CONFOUNDED.experiment(20_000, 1 / 8, seed, targets=["X"])
+    found, (off, on) = pt.discover(rows, "target"), rows[rows["target"] == "X"].groupby("X")["Y"].mean()
     effect = found.average_effect("Y", {"X": 1}, {"X": 0})
-    assert 0.12 < effect["lower"] < 0.2 < effect["upper"] < 0.28
+    # The truth is 0.2, and the randomised rows measure it with a standard error of 0.02.
+    assert effect.tolist() == pytest.approx([on - off, on - off - 0.033, on - off + 0.033], abs=0.008)
     assert found.edges[["cause", "effect", "verdict"]].to_numpy().tolist() == [["X", "Y", "cause, confounded"]]
     assert found.unexplained.empty
     network = found.network

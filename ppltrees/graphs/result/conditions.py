@@ -58,7 +58,7 @@ def changes_made(weights: FamilyWeights, draws: GraphDraws, best: Parents) -> Ch
     if draws.confounder_probabilities is not None:
         # Setting a confounded parent changes how its child looks, and not how it works.
         apart = np.log1p(-draws.confounder_probabilities.clip(max=1 - 1e-9)) * adjacency_of(best).T
-        kept = np.where(prior.declared == USUAL, np.exp(apart @ data.set_by.T), 1.0)
+        kept = np.where(prior.declared == USUAL, np.exp(apart @ (data.set_by.T & ~prior.diffuse)), 1.0)
         chances[..., SHIFTED:] *= kept[..., None]
         chances[..., USUAL] = 1 - chances[..., SHIFTED:].sum(axis=-1)
     changed = (1 - chances[..., USUAL]).clip(0, 1)
