@@ -1,5 +1,6 @@
 """The commands that ask a saved model or posterior a question: query, average-effect and counterfactual."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +46,9 @@ def query(
             ends = PosteriorQuestions.interval(subject, asked, forced, evidence, prob, condition=condition, seed=seed)
             table[["lower", "upper"]] = ends.to_numpy()
             notes.append(f"Averaged over the posterior, with {100 * prob:g}% credible intervals.")
+    if continuous and not as_json and answer["sd"] > 0:  # Three digits would hide a small spread about a large mean.
+        decimals = max(0, 2 - math.floor(math.log10(answer["sd"])))
+        table = table.map(lambda number: f"{number:,.{decimals}f}")
     if len(variables) > 1:
         table.index.names = [f"state of {name}" if name in table else name for name in variables]
     table = (table if continuous or len(variables) > 1 else table.rename_axis("state")).reset_index()

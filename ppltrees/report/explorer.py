@@ -64,7 +64,7 @@ def _switches(thing: Any, tree: CausalTree) -> dict[str, Any] | None:
     return {
         "kind": "switches",
         "outcome": f"P({tree.target})" if is_chance else tree.target,
-        "range": [0, 1] if is_chance else _rounded(np.array([answers.min(), answers.max()])),
+        "range": [0, 1] if is_chance else _rounded(np.quantile(answers[np.isfinite(answers)], [0, 1])),
         "inputs": [
             {"name": name, "levels": _labels(free[name]), "start": int(base[at])}
             for name, at in zip(free, places, strict=True)
@@ -168,5 +168,6 @@ def _labels(domain: Domain) -> list[str]:
 
 
 def _rounded(numbers: Floats) -> list[Any]:
-    """To six digits, which keeps the page small."""
-    return np.reshape([float(f"{number:.6g}") for number in numbers.ravel().tolist()], numbers.shape).tolist()  # type: ignore[no-any-return]
+    """To six digits, which keeps the page small. An interval's end that is infinite becomes null."""
+    plain: list[Any] = [float(f"{each:.6g}") if math.isfinite(each) else None for each in numbers.ravel().tolist()]
+    return list(np.reshape(plain, numbers.shape).tolist())

@@ -24,6 +24,7 @@ function shown(number, [low, high]) {
 }
 
 function inWords([estimate, lower, upper], range) {
+  if (lower === null) return "not known: no trial had such a setting";
   const interval = lower === undefined ? "" : ` (${shown(lower, range)} to ${shown(upper, range)})`;
   return shown(estimate, range) + interval;
 }
@@ -36,6 +37,7 @@ function scale([estimate, lower, upper], [low, high], before) {
     if (to !== undefined) made.style.width = `${place(to) - place(from)}%`;
     return made;
   };
+  if (lower === null) return element("div", "scale", mark("interval", low, high));
   const marks = [mark("estimate", estimate)];
   if (lower !== undefined) marks.unshift(mark("interval", lower, upper));
   if (before !== undefined) marks.unshift(mark("before", before));

@@ -55,6 +55,13 @@ def test_switching_a_trees_inputs(browse):
     assert "P(outage) 0.960" in words(browse(TREE, on), "try")
 
 
+def test_a_level_that_was_never_tried_is_not_known(browse):
+    levels = np.arange(60) % 2
+    rows = pd.DataFrame({"O": levels, "seconds": 10 + 3 * levels + np.random.default_rng(0).normal(size=60)})
+    post = pt.fit_tree(rows, "seconds", {"O": [0, 1, 2]})
+    assert "seconds not known" in words(browse(post, "choose(0, {value: '2'})"), "try")
+
+
 def test_names_stay_text_and_the_page_asks_for_nothing(browse):
     cause = pt.categorical(HOSTILE, [HOSTILE, "x"], [], [0.5, 0.5])
     dom = browse(pt.Network([cause, pt.binary("y", [HOSTILE], [0.1, 0.7])]).doubted([HOSTILE]))

@@ -1,6 +1,7 @@
 import json
 import pickle
 import warnings
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -190,3 +191,9 @@ def test_the_command(cli, tmp_path, monkeypatch):
     on = json.loads(cli("query", "fit.json", "Y", "--do", "X=1", "--json").out)["distribution"][1]
     assert on["lower"] < on["probability"] < on["upper"]
     assert "overwrite" in cli("fit", "rows.xlsx", "fit.json", "-o", "fit.json").err
+
+
+def test_files_of_version_2_open():
+    folder = Path(__file__).parents[2] / "formats" / "version-2"
+    assert pt.load(folder / "mixed-network.json") == FARM
+    assert effect(pt.load(folder / "fitted-posterior.json.gz"), "cost")["estimate"] == pytest.approx(0.4, abs=0.12)
