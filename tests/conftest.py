@@ -24,12 +24,15 @@ class Finished:
 @pytest.fixture
 def cli(capsys):
     """Runs the command line in this process, which saves the imports."""
+    from ppltrees.base.progress import COMPILING
     from ppltrees.cli.app import main
 
     def run(*arguments):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stopped:
             main([str(argument) for argument in arguments])
-        return Finished(stopped.value.code or 0, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Which test compiles first depends on their order.
+        return Finished(stopped.value.code or 0, out, err.replace(f"{COMPILING}\n", ""))
 
     return run

@@ -55,4 +55,5 @@ def test_discover_does_not_depend_on_the_order_of_columns():
 
 def test_a_forbidden_direction_leaves_the_dependence_to_the_other():
     rows = pt.Network([pt.binary("a"), pt.binary("b", ["a"], [0.1, 0.9]), pt.binary("c")]).experiment(2000)
-    assert pt.discover(rows, "target", "crn", forbidden=[("a", "b")]).network.edges == [("b", "a")]
+    found = pt.discover(rows, "target", "crn", forbidden=[("a", "b")], confounders=False)
+    assert found.network.edges == [("b", "a")]

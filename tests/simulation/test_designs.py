@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ppltrees.simulation.designs import EQUIVALENCE_SWEEPS, adjacency, equivalent_edges, random_design, run_design
+from ppltrees.simulation.designs import adjacency, equivalent_edges, random_design, run_design
+from ppltrees.simulation.equivalence import SWEEPS
 from ppltrees.simulation.varied_networks import varied_network
 
 CHAIN = np.array([[0, 1, 0], [0, 0, 1], [0, 0, 0]], dtype=bool)
@@ -16,12 +17,12 @@ def mean_shares(edges, targets, walks=300):
 
 def test_an_observed_chain_shares_its_edges_with_the_reverse_chain_and_the_fork():
     expected = np.array([[0, 1, 0], [2, 0, 2], [0, 1, 0]]) / 3
-    assert mean_shares(CHAIN, []) == pytest.approx(expected, abs=4.5 * (300 * EQUIVALENCE_SWEEPS / 4) ** -0.5 / 2)
+    assert mean_shares(CHAIN, []) == pytest.approx(expected, abs=4.5 * (300 * SWEEPS / 4) ** -0.5 / 2)
 
 
 @pytest.mark.parametrize(("edges", "targets"), [(COLLIDER, []), (CHAIN, [0]), (CHAIN, [1])])
 def test_what_the_design_identifies_stays_as_it_is(edges, targets):
-    assert np.array_equal(mean_shares(edges, targets, walks=5), edges)
+    assert mean_shares(edges, targets, walks=5) == pytest.approx(edges * 1.0, abs=1e-12)
 
 
 def test_varied_networks_and_designs_cover_their_ranges():
