@@ -72,7 +72,7 @@ def draw_tree(
     letters = int(width / LETTER_INCHES) - 4
     above = [
         *_wrapped([title or f"What drives {tree.target}"], int(0.8 * letters), 11, "black"),
-        *_wrapped([answer(tree.wiring)] if lead is None else lead, letters, 9, "black"),
+        *_wrapped([answer(tree.wiring, tree.trusted)] if lead is None else lead, letters, 9, "black"),
         *_wrapped([PROBLEM + problem for problem in tree.problems], letters, 9, WARNING_COLOUR),
     ]
     below = _wrapped(_key(boxes, tree.wiring), letters, 8, LINE_COLOUR)[:MOST_LINES_OF_KEY]

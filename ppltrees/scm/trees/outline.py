@@ -22,7 +22,7 @@ MOST_NAMES_SHOWN = 12
 LONGEST_FORMULA = 400
 # Gates that are this nearly one wide gate are shown as one, since fitted tables never are exactly.
 NEARLY_ONE_GATE = 0.03
-HOW_TO_READ_TABLES = "In brackets: P(on) for the operands' settings 00, 01, 10, 11, before any NOT."
+HOW_TO_READ_TABLES = "In brackets: a gate's value at its operands' settings 00, 01, 10, 11, before any NOT."
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Branch:
     """A leaf, or a gate with the branches that feed it. `negated` is how its own gate reads it.
 
     A leaf's `name` is its condition in words, and `opposite` the condition's negation. A `shared` gate feeds several.
+    A chain of noisy gates has no `table`. It has a `base` value, and each operand `alone` takes it to another.
     """
 
     name: str
@@ -42,10 +43,13 @@ class Branch:
     input: str | None = None
     opposite: str = ""
     shared: bool = False
+    node: int = 0
+    base: float | None = None
+    alone: float | None = None
 
     @property
     def gate_words(self) -> str:
-        return f"noisy {self.kind}" if self.noisy and self.kind not in ("", "table", "sum") else self.kind
+        return f"noisy {self.kind}" if self.noisy and self.kind not in ("", "table", "sum", "product") else self.kind
 
     @property
     def is_named(self) -> bool:
@@ -84,21 +88,29 @@ class Branch:
     @property
     def numbers(self) -> str:
         """The table, where the gate's name does not say it all and it is short enough to read."""
+        if self.base is not None:
+            return f"[{self.base:.4g} with {'all' if self.kind == 'AND' else 'none'}]"
         if self.table is None or not (self.noisy or self.kind == "" or (self.kind == "table" and not self.explanation)):
             return ""
         if len(self.table) > MOST_ENTRIES_SHOWN:
             return f"[{len(self.table):,} entries from {self.table.min():.3g} to {self.table.max():.3g}]"
-        floor = 1e-9 * np.abs(self.table).max()
-        return f"[{', '.join(f'{entry if abs(entry) > floor else 0:.3g}' for entry in self.table)}]"
+        entries = np.where(np.abs(self.table) > 1e-9 * np.abs(self.table).max(), self.table, 0.0)
+        return f"[{', '.join(f'{entry:.3g}' if abs(entry) <= 1 else f'{entry:.5g}' for entry in entries)}]"
 
 
 def outline(wiring: Wiring) -> Branch:
     draft, shared = Draft.from_flat(wiring.flat), set(wiring.shared_gates)
-    branches = {node: _leaf_branch(wiring, node) for node in wiring.leaves_read.tolist()}
+    branches = {node: replace(_leaf_branch(wiring, node), node=node) for node in wiring.leaves_read.tolist()}
+    numeric = bool(np.abs(draft.tables[draft.root] - 0.5).max() > 0.5)
     for gate, parents in draft.parents.items():
         table, name = draft.tables[gate][0], wiring.names[gate]
-        logic, noisy = read_logic(table), bool(np.abs(table - table.round()).max() > 1e-9 or np.ptp(table) != 1)
-        branch = Branch(name, logic.kind, noisy and bool(np.ptp(table)), table=table.ravel(), shared=name in shared)
+        logic, noisy = (
+            read_logic(table, numeric),
+            bool(np.abs(table - table.round()).max() > 1e-9 or np.ptp(table) != 1),
+        )
+        branch = Branch(
+            name, logic.kind, noisy and bool(np.ptp(table)), table=table.ravel(), shared=name in shared, node=gate
+        )
         for parent, negated in zip(parents, logic.negated, strict=True):
             operand = replace(branches[parent], negated=negated)
             alike = logic.kind in DUAL and operand.kind == (DUAL[logic.kind] if negated else logic.kind)
@@ -114,7 +126,25 @@ def outline(wiring: Wiring) -> Branch:
         if branch.table is None:
             branch.operands.sort(key=attrgetter("first_input"))
         branches[gate] = branch
-    return branches[draft.root]
+    _weigh_operands(root := branches[draft.root], draft)
+    return root
+
+
+def _weigh_operands(root: Branch, draft: Draft) -> None:
+    """For the chains that are near enough to the target to be shown."""
+    shown, seen = [root], set[int]()
+    for branch in shown:
+        if branch.node in seen or len(shown) + len(branch.operands) > MOST_LINES:
+            continue
+        seen.add(branch.node)
+        shown += branch.operands
+        if branch.operands and branch.table is None and branch.noisy and branch.kind != "XOR":
+            idle = np.array([operand.negated != (branch.kind == "AND") for operand in branch.operands])
+            settings = idle[:, None] ^ np.eye(len(idle), len(idle) + 1, 1, dtype=bool)
+            values = draft.evaluate(branch.node, [each.node for each in branch.operands], settings.astype(float))[0]
+            branch.base, *alone = np.where(np.abs(values) > 1e-9 * np.abs(values).max(), values, 0.0).tolist()
+            for operand, value in zip(branch.operands, alone, strict=True):
+                operand.alone = value
 
 
 def _leaf_branch(wiring: Wiring, node: int) -> Branch:
@@ -127,18 +157,27 @@ def _leaf_branch(wiring: Wiring, node: int) -> Branch:
 def drawing(wiring: Wiring) -> str:
     """The outline as indented text, with a key to any numbers in it."""
     lines: list[str] = []
-    pending, drawn, numbered = [(outline(wiring), "", "")], set[str](), False
+    pending, drawn, numbered = [(outline(wiring), "", "", "")], set[str](), False
     while pending and len(lines) < MOST_LINES:
-        branch, lead, indent = pending.pop()
+        branch, lead, indent, weight = pending.pop()
         if branch.shared and branch.name in drawn:
-            lines.append(f"{lead}{branch.words(branch.negated)} (as above)")
+            lines.append(f"{lead}{branch.words(branch.negated)} (as above){weight}")
             continue
         drawn.add(branch.name)
-        numbered |= bool(branch.numbers and branch.operands)
-        lines.append(lead + _line(branch, wiring))
+        numbered |= bool(branch.numbers and branch.operands and branch.base is None)
+        lines.append(lead + _line(branch, wiring) + weight)
         for position, operand in enumerate(reversed(branch.operands)):
-            pending.append((operand, indent + ("├─ " if position else "└─ "), indent + ("│  " if position else "   ")))
+            fork, rail = ("├─ ", "│  ") if position else ("└─ ", "   ")
+            pending.append((operand, indent + fork, indent + rail, _weight(branch, operand)))
     return "\n".join([*lines, *["... (cut short)"] * bool(pending), *[HOW_TO_READ_TABLES] * numbered])
+
+
+def _weight(gate: Branch, operand: Branch) -> str:
+    if gate.base is None or operand.alone is None:
+        return ""
+    if gate.kind == "sum":
+        return f"  (adds {operand.alone - gate.base:.4g})"
+    return f"  ({operand.alone:.4g} {'without it' if gate.kind == 'AND' else 'alone'})"
 
 
 def _line(branch: Branch, wiring: Wiring) -> str:
@@ -188,12 +227,15 @@ def _formula(branch: Branch, negated: bool, inside: str | None, room: int) -> st
             raise _NoFormula
         terms = [each_of([(branch.operands[axis], not on) for axis, on in rule.items()], "AND") for rule in rules]
         words, kind = _any_of_all(terms), "OR" if len(terms) > 1 else "AND"
+    elif branch.kind in ("sum", "product"):
+        kind, plain = branch.kind, each_of([(each, each.negated) for each in branch.operands], branch.kind)
+        signs = ["−" if each.negated != negated else "+" for each in branch.operands]
+        added = " ".join(f"{sign} {part}" for sign, part in zip(signs, plain, strict=True)).removeprefix("+ ")
+        words = added if kind == "sum" else " × ".join(plain)
     elif branch.kind in DUAL:
         kind = DUAL[branch.kind] if negated else branch.kind
         flips = [negated and (kind != "XOR" or not position) for position in range(len(branch.operands))]
-        words = f" {'+' if kind == 'sum' else kind} ".join(
-            each_of(list(zip(branch.operands, flips, strict=True)), kind)
-        )
+        words = f" {kind} ".join(each_of(list(zip(branch.operands, flips, strict=True)), kind))
     else:
         operands = ", ".join(each_of([(operand, False) for operand in branch.operands], None))
         words, kind = f"{'NOT ' * negated}{branch.kind} ({operands})", inside or ""
@@ -208,13 +250,13 @@ def _any_of_all(terms: Sequence[Sequence[str]]) -> str:
     )
 
 
-def answer(wiring: Wiring) -> str:
+def answer(wiring: Wiring, exactly: bool = True) -> str:
     """What drives the target, in one sentence."""
     target, root = wiring.names[-1], outline(wiring)
     if not root.operands:
         return f"{target} does not depend on any input."
     if (logic := formula(root)) is not None:
-        return f"{target} is {'on exactly when' if wiring.is_logical else 'driven by'} {logic}."
+        return f"{target} is {'on exactly when' if exactly and wiring.is_logical else 'driven by'} {logic}."
     read = [wiring.inputs[number] for number in sorted(wiring.uses)]
     share = "all" if len(read) == len(wiring.inputs) else f"{len(read):,} of the"
     return f"{target} depends on {share} {len(wiring.inputs):,} inputs: {_listed(read)}."

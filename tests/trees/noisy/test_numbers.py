@@ -32,7 +32,7 @@ def test_a_number_is_explained_in_its_levels(posterior):
     assert posterior.trusted
     assert (posterior.causes, posterior.idle_inputs) == (("threads", "allocator", "lto"), ("spare",))
     answer = repr(posterior).splitlines()[0]
-    assert all(words in answer for words in ("Answer", "threads ≥ 8", "allocator is jemalloc", " + ", "NOT lto"))
+    assert all(words in answer for words in ("Answer", "threads ≥ 8", "allocator is jemalloc", " − lto"))
     assert posterior.effects().loc["lto", "effect"] == pytest.approx(-2, abs=0.15)
     assert posterior.tree.cut_sets(threshold=12.5) == [{"threads": each, "allocator": "jemalloc"} for each in (8, 16)]
 

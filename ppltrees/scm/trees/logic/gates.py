@@ -17,16 +17,16 @@ CLOSE_FIT = 0.02
 # Wider tables have too many conjunctions to search, or to read.
 WIDEST_SPELLED_OUT = 6
 # What each kind of gate becomes when it and its operands are negated. These are the kinds that chain into wide gates.
-DUAL = {"AND": "OR", "OR": "AND", "XOR": "XOR", "sum": "sum"}
+DUAL = {"AND": "OR", "OR": "AND", "XOR": "XOR", "sum": "sum", "product": "product"}
 
 
 class Logic(NamedTuple):
-    kind: str  # "AND", "OR", "XOR", "2 of 3", "sum", "" for one parent, or "table"
+    kind: str  # "AND", "OR", "XOR", "2 of 3", "sum", "product", "" for one parent, or "table"
     negated: tuple[bool, ...]
 
 
-def read_logic(table: Floats) -> Logic:
-    """Name the gate whose P(on) is `table`, shaped (2, ..., 2)."""
+def read_logic(table: Floats, numeric: bool = False) -> Logic:
+    """Name the gate whose P(on) is `table`, shaped (2, ..., 2). In a `numeric` tree, nothing is a noisy OR or AND."""
     degree, unnamed = table.ndim, Logic("table", (False,) * table.ndim)
     if degree == 0 or not np.ptp(table):
         return unnamed if degree else Logic("", ())
@@ -45,6 +45,8 @@ def read_logic(table: Floats) -> Logic:
             return Logic({1: "OR", degree: "AND"}.get(needed, f"{needed} of {degree}"), negated)
     if _is_sum(rising):
         return Logic("sum", negated)
+    if numeric:
+        return Logic("product", (False, False)) if degree == 2 else unnamed
     if _weakest_cause(rising) > 0:
         return Logic("OR", negated)
     return Logic("AND", negated) if _weakest_cause(1 - np.flip(rising)) >= WEAKEST_NAMED_CAUSE else unnamed
