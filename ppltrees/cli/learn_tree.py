@@ -1,6 +1,7 @@
 """`ppltrees learn-tree`."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 from itertools import count
@@ -11,81 +12,140 @@ import typer
 
 from ppltrees.base.description import printable
 from ppltrees.base.errors import InputError, OracleError
-from ppltrees.cli.options import AsJson, Output, Picture, SeedOption, comma_list
-from ppltrees.cli.output import check_destinations, deliver
+from ppltrees.cli import running
+from ppltrees.cli.options import AsJson, Output, Picture, SeedOption, Sheet
+from ppltrees.cli.output import check_destinations, check_not_read, deliver
 from ppltrees.cli.progress_bar import show_progress
 
 
 def learn_tree(
-    oracle: Annotated[str, typer.Argument(help="A model file, or a function as module:function or file.py:function.")],
-    inputs: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The inputs. Left out: a tree's own, or the examples' columns.")
-    ] = None,
+    oracle: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="ORACLE", help="A model file, a function as module:function or file.py:function, or -- COMMAND..."
+        ),
+    ],
+    inputs: running.Inputs = None,
+    inputs_from: running.InputsFrom = None,
+    levels: running.Levels = None,
+    ordered: running.Ordered = None,
     target: Annotated[
         str | None, typer.Option(help="The outcome's name; needed for a model that is not a tree.")
     ] = None,
+    numeric: Annotated[
+        bool, typer.Option("--numeric", help="The answers are numbers, even if all are near 0 to 1.")
+    ] = False,
     examples: Annotated[Path | None, typer.Option(help="A table of naturally occurring inputs.")] = None,
+    sheet: Sheet = None,
     method: Annotated[str, typer.Option(help="insertion, or the paper's buildtree.")] = "insertion",
     max_degree: Annotated[int, typer.Option(help="The most parents of a gate that is not an AND, OR or XOR.")] = 4,
+    shared: Annotated[bool, typer.Option(help="Whether an input may feed several gates.")] = True,
     structure: Annotated[
         str | None, typer.Option(help='A known shape: a tree\'s file, or nested lists such as [["a","b"],"c"].')
     ] = None,
-    epsilon: Annotated[float, typer.Option(help="The error rate to certify.")] = 0.05,
+    exclusive: running.Exclusive = None,
+    allowed: running.Allowed = None,
+    epsilon: Annotated[float | None, typer.Option(help="The error rate to certify. [default: 0.05]")] = None,
     delta: Annotated[float, typer.Option(help="The chance that the certificate is wrong.")] = 0.05,
     faithfulness: Annotated[float | None, typer.Option(help="For buildtree: the paper's alpha.")] = None,
     precision: Annotated[float | None, typer.Option(help="The step of coarsely rounded answers, such as 0.01.")] = None,
     max_queries: Annotated[int | None, typer.Option(help="The most experiments to run.")] = None,
+    journal: running.JournalOption = None,
     answers: Annotated[
-        Path | None, typer.Option(help="A CSV file that keeps every answer, so that a later run reuses them.")
+        Path | None, typer.Option(help="A table that gets every answer at the end, so that a later run reuses them.")
     ] = None,
+    measure: running.Measure = "status",
+    pattern: running.Pattern = None,
+    timeout: running.Timeout = None,
+    on_timeout: running.OnTimeout = "fail",
+    show_output: running.ShowOutput = False,
     seed: SeedOption = 0,
     output: Output = None,
     picture: Picture = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn the hidden tree of a black box that returns exact probabilities."""
-    from ppltrees.base.storage import check_writable
-    from ppltrees.base.user_code import load_function
-    from ppltrees.formats.files import is_model_file, load
+    from ppltrees.base.storage import check_replaceable
     from ppltrees.scm.network import Network
+    from ppltrees.scm.trees.tree import CausalTree
+    from ppltrees.studies.command import Command
     from ppltrees.tables.reading import read_table
     from ppltrees.tables.writing import write_table
     from ppltrees.trees.exact.learn import learn_tree as learn
 
-    check_destinations(output, picture, sources=[Path(oracle)])
-    known = read_table(answers) if answers is not None and check_writable(answers).exists() else None
-    table = None if examples is None else read_table(examples)
-    names = None if inputs is None else comma_list(inputs)
+    read = running.files_named(*oracle, inputs_from, examples, structure, allowed, *(levels or ()), *(ordered or ()))
+    check_destinations(output, picture, sources=[journal, answers, *read])
+    check_not_read(answers, [journal, *read])
+    known = read_table(answers) if answers is not None and check_replaceable(answers).exists() else None
+    table = None if examples is None else read_table(examples, sheet=sheet)
+    names: Any = running.read_inputs(inputs, inputs_from, levels, ordered)
     # What the user's code prints must not mix with the result.
-    with redirect_stdout(sys.stderr), show_progress():
-        box = Network.of(load(oracle)) if is_model_file(oracle) else load_function(oracle)
-        if names is None and not hasattr(box, "inputs"):
+    with redirect_stdout(sys.stderr):
+        box = _model_or_function(oracle) or running.make_command(
+            oracle, timeout, on_timeout, show_output, measure, pattern
+        )
+        if not isinstance(box, Command) and (timeout or pattern or show_output or measure != "status"):
+            raise InputError("--measure, --pattern, --timeout and --show-output apply only to a command")
+        if names is not None and not (levels or ordered):
+            names = list(names)  # So that a model's inputs keep their own levels.
+        if names is None and not isinstance(box, CausalTree):
             if table is None:
-                raise InputError("name the inputs with --inputs A,B,C")
+                raise InputError("name the inputs, with --inputs, --inputs-from or --levels")
             names = [str(column) for column in table.columns if column != target]
+        # A model's answers cost nothing, so they need no journal.
+        recording = (
+            show_progress()
+            if isinstance(box, Network)
+            else running.running_trials(journal, box if isinstance(box, Command) else None)
+        )
         try:
-            found = learn(
-                box,
-                names,
-                table,
-                method,
-                max_degree,
-                _shape(structure),
-                epsilon,
-                delta,
-                seed,
-                target=target,
-                max_queries=max_queries,
-                faithfulness=faithfulness,
-                precision=precision,
-                answers=known,
-            )
+            with recording as recorded_in:
+                found = learn(
+                    box,
+                    names,
+                    table,
+                    method,
+                    max_degree,
+                    _shape(structure),
+                    epsilon,
+                    delta,
+                    seed,
+                    target=target,
+                    numeric=numeric or None,
+                    shared=shared,
+                    max_queries=max_queries,
+                    faithfulness=faithfulness,
+                    precision=precision,
+                    answers=known,
+                    journal=recorded_in or journal,
+                    **running.read_rules(exclusive, allowed),
+                )
         except (OracleError, KeyboardInterrupt) as stop:
             _rescue(getattr(stop, "answers", ()), answers, interrupted=isinstance(stop, KeyboardInterrupt))
             raise
-    if answers is not None:
-        write_table(found.answers, answers)
-    deliver(found, as_json, output, picture)
+    try:
+        if answers is not None:
+            write_table(found.answers, answers)
+    finally:
+        deliver(found, as_json, output, picture)
+
+
+learn_tree.__doc__ = f"""Learn the hidden tree of a black box that gives the same answer every time.
+
+A model file or function answers with a probability or a number. For a command, see --measure.
+{running.HOW_INPUTS_ARE_PASSED}"""
+
+
+def _model_or_function(words: list[str]) -> Any:
+    """None for a command, which is anything else."""
+    from ppltrees.base.user_code import load_function
+    from ppltrees.formats.files import is_model_file, load
+    from ppltrees.scm.network import Network
+
+    if len(words) == 1 and is_model_file(words[0]):
+        return Network.of(load(words[0]))
+    if len(words) == 1 and (":" in words[0] or (words[0].endswith(".py") and not os.access(words[0], os.X_OK))):
+        return load_function(words[0])
+    return None
 
 
 def _shape(structure: str | None) -> object:

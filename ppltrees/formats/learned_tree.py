@@ -5,19 +5,20 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from ppltrees.base.errors import InputError
 from ppltrees.formats.documents import Document, NetworkRecord
+from ppltrees.scm.trees.settings import settings_frame
 from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.studies.space import Space
 from ppltrees.trees.exact.result import LearnedTree
 
 _PLAIN_FIELDS = [each.name for each in fields(LearnedTree) if each.name not in ("tree", "answers", "history")]
 
 
 class LearnedTreeDocument(Document):
-    """Each of `settings` has a character, 0 or 1, for each of the tree's inputs."""
+    """Each of `settings` is stored as a journal stores it: the code of each of the tree's inputs."""
 
     kind: Literal["learned-tree"] = "learned-tree"
     tree: NetworkRecord
@@ -36,13 +37,13 @@ class LearnedTreeDocument(Document):
     settings: list[str]
     answers: list[float]
     history: list[tuple[int, float]]
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, found: LearnedTree, rows: bool) -> LearnedTreeDocument:
-        characters = found.answers[list(found.tree.inputs)].to_numpy(np.uint8) + ord("0")
         return cls(
             tree=NetworkRecord.of(found.tree),
-            settings=[row.tobytes().decode() for row in characters],
+            settings=list(map(str, Space.of(found.tree.domains).store(found.answers))),
             answers=found.answers.iloc[:, -1].tolist(),
             history=list(found.history.itertuples(index=False, name=None)),
             **{name: getattr(found, name) for name in _PLAIN_FIELDS},
@@ -52,12 +53,11 @@ class LearnedTreeDocument(Document):
         tree = self.tree.restore()
         if not isinstance(tree, CausalTree):
             raise InputError("its tree has no target")
-        whole = all(len(row) == len(tree.inputs) and not row.strip("01") for row in self.settings)
-        if not whole or len(self.settings) != len(self.answers) or not self.answers:
+        space = Space.of(tree.domains)
+        if not all(map(space.holds, self.settings)) or len(self.settings) != len(self.answers) or not self.answers:
             raise InputError("its settings do not match its inputs and answers")
-        bits = np.frombuffer("".join(self.settings).encode(), np.int8).reshape(len(self.settings), -1) - ord("0")
-        answers = pd.DataFrame(bits, columns=tree.inputs)
-        answers[tree.target] = self.answers
+        settings = settings_frame(space.stored_codes(self.settings), space.by_name)
+        answers = pd.concat([settings, pd.Series(self.answers, name=tree.target)], axis=1)
         history = pd.DataFrame(self.history, columns=["queries", "mean_error"])
         plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         return LearnedTree(tree=tree, answers=answers, history=history, **plain)

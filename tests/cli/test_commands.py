@@ -82,7 +82,7 @@ def test_examples_name_the_inputs(cli, folder):
 
 
 def test_an_unverified_tree_is_shown_and_exits_with_one(cli):
-    done = cli("learn-tree", "boxes.py:multiplexer", "--inputs", "a,b,c", "--max-degree", 2)
+    done = cli("learn-tree", "boxes.py:multiplexer", "--inputs", "a,b,c", "--max-degree", 2, "--no-shared")
     assert (done.status, "counterexample" in done.out) == (1, True)
 
 
@@ -119,7 +119,6 @@ def test_sample_discover_and_compare_with_edges(cli, folder):
         (["query", MODELS / "garden.bif", "harvest", "--do", "soil"], "NAME=VALUE"),
         (["sample", MODELS / "garden.bif", "--do", "soil=moyst", "-o", "out.csv"], "did you mean 'moist'"),
         (["sample", MODELS / "garden.bif", "-n", 10**12], "limit"),
-        (["learn-tree", "boxes.py:raises", "--inputs", "a", "-o", "out.json"], "ZeroDivisionError"),
         (["learn-tree", "boxes.py:gates", "--inputs", "a"], "did you mean 'gate'"),
         (["learn-tree", "boxes.py:raises", "--inputs", "a", "-o", "absent/out.json"], "no folder"),
         (["learn-tree", "cut.json", "-o", "cut.json"], "overwrite"),

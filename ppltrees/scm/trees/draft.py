@@ -116,9 +116,14 @@ class Draft:
 
     def rescale(self, gate: int, child: int, low: Floats, high: Floats) -> None:
         """Map `low` to 0 and `high` to 1 in the gate's table, and make up for it in its child's."""
-        table, axis = self.tables[gate], 1 + self.parents[child].index(gate)
+        table = self.tables[gate]
         self.tables[gate] = (table - per_copy(low, table)) / per_copy(high - low, table)
-        self.tables[child] = np.stack([self._mixed(child, gate, low), self._mixed(child, gate, high)], axis=axis)
+        self.stretch(child, gate, low, high)
+
+    def stretch(self, gate: int, parent: int, low: Floats, high: Floats) -> None:
+        """Make the gate read 0 and 1 from `parent` as it has read `low` and `high`."""
+        ends = [self._mixed(gate, parent, low), self._mixed(gate, parent, high)]
+        self.tables[gate] = np.stack(ends, axis=1 + self.parents[gate].index(parent))
 
     def _mixed(self, gate: int, parent: int, probability: float | Floats) -> Floats:
         table, axis = self.tables[gate], 1 + self.parents[gate].index(parent)

@@ -10,6 +10,9 @@ import numpy as np
 from ppltrees.base.arrays import Floats
 from ppltrees.scm.domain import Codes, Domain
 
+# A computed value this near 0 or 1 is just that.
+ROUNDING = 1e-11
+
 
 class Leaf(NamedTuple):
     """`values` is P(on) at each level of the input with the number `input`."""
@@ -29,6 +32,18 @@ class Leaf(NamedTuple):
     @classmethod
     def at_least(cls, input: int, levels: int, code: int) -> Leaf:
         return cls(input, tuple(float(level >= code) for level in range(levels)))
+
+    @classmethod
+    def spanning(cls, input: int, values: Floats, near_off: float) -> tuple[Leaf, float, float]:
+        """The leaf that has these values stretched from 0 to 1, and the values that its 0 and its 1 stand for."""
+        off, on = sorted((float(values.min()), float(values.max())), key=lambda end: abs(end - near_off))
+        shares = (values - off) / ((on - off) or 1.0)
+        shares = np.where(np.abs(shares - shares.round()) < ROUNDING, shares.round(), shares) + 0.0
+        return cls(input, tuple(shares.tolist())), off, on
+
+    @property
+    def opposite(self) -> Leaf:
+        return Leaf(self.input, tuple(1 - value for value in self.values))
 
     @property
     def is_logical(self) -> bool:
@@ -54,6 +69,15 @@ class Leaf(NamedTuple):
         if len(chosen) == len(levels) - 1 > 1:
             return f"{name} is not {levels[holds.index(False)]}"
         return f"{name} is {' or '.join(chosen)}"
+
+
+def conditions_on(input: int, domain: Domain) -> list[Leaf]:
+    """That an input is each of its levels or, if it is ordered, at least each, and also its rank."""
+    if domain.size == 2:
+        return [Leaf.rank(input)]
+    if not domain.ordered:
+        return [Leaf.equal(input, domain.size, code) for code in range(domain.size)]
+    return [*(Leaf.at_least(input, domain.size, code) for code in range(1, domain.size)), Leaf.rank(input, domain.size)]
 
 
 class LeafReader:

@@ -90,8 +90,9 @@ def tidy(flat: FlatTree) -> FlatTree:
         parents, table = draft.parents[gate], draft.tables[gate]
         order = sorted(range(len(parents)), key=lambda axis: first[parents[axis]])
         first[gate] = min((first[parent] for parent in parents), default=0)
-        table = np.where(np.abs(table - table.round()) <= DUST * table.max(), table.round(), table).clip(0, 1)
+        table = np.where(np.abs(table - table.round()) <= DUST * np.abs(table).max(), table.round() + 0.0, table)
         draft.parents[gate] = tuple(parents[axis] for axis in order)
+        table = table if gate == draft.root else table.clip(0, 1)
         draft.tables[gate] = table.transpose(0, *(1 + axis for axis in order))
     return draft.layout().flat
 
@@ -148,12 +149,13 @@ def regroupable(draft: Draft, gate: int, child: int, tolerance: float) -> bool:
     return all(factored(table, axes, tolerance * np.ptp(table)) is not None for axes in ((0, 2), (1, 2)))
 
 
-def groups(draft: Draft, tolerance: float = SAME_TABLE) -> list[Group]:
+def groups(draft: Draft, tolerance: float = SAME_TABLE, widest: float = np.inf) -> list[Group]:
     """Every gate that is not merged into its child, with its operands, causes first."""
     operands: dict[int, list[int]] = {}
     for gate in draft.order():
         operands[gate] = []
         for parent in draft.parents[gate]:
-            merged = parent in draft.parents and regroupable(draft, parent, gate, tolerance)
+            has_room = parent in draft.parents and len(operands[gate]) + len(operands[parent]) < widest
+            merged = has_room and regroupable(draft, parent, gate, tolerance)
             operands[gate] += operands.pop(parent) if merged else [parent]
     return [Group(gate, tuple(each)) for gate, each in operands.items()]

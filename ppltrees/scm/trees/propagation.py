@@ -5,13 +5,17 @@ P(on) for its parents' settings, the last parent fastest. Arrays are (nodes, row
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.base.compiling import compiled
+
+# Table entries times rows that NumPy gets through in about a tenth of a second, and the overhead of a call in rows.
+WORK_WITHOUT_NUMBA, ROWS_THAT_A_CALL_COSTS = 30_000_000, 1000
 
 
 class FlatTree(NamedTuple):
@@ -40,150 +44,57 @@ def flat_tree(inputs: int, parents: Sequence[Sequence[int]], tables: Sequence[Fl
     )
 
 
-Corners = tuple[float, float, float, float]
+class _Loader:
+    """Loading numba takes most of a second, so the first small passes of a process are done without it."""
+
+    def __init__(self) -> None:
+        self.work_left = WORK_WITHOUT_NUMBA
+
+    @cached_property
+    def kernels(self) -> ModuleType:
+        from ppltrees.scm.trees import kernels
+
+        self.work_left = 0
+        return kernels
 
 
-@compiled
-def _corners(tables: Floats, start: int) -> Corners:
-    return tables[start], tables[start + 1], tables[start + 2], tables[start + 3]
+_loader = _Loader()
 
 
-@compiled
-def _blend(off: float, on: float, probability: float) -> float:
-    return off * (1 - probability) + on * probability
-
-
-@compiled
-def _pair_output(table: Corners, first: float, second: float) -> float:
-    return _blend(_blend(table[0], table[1], second), _blend(table[2], table[3], second), first)
-
-
-@compiled
-def _pair_slope(table: Corners, position: int, other: float) -> float:
-    alone, partner = (table[1], table[2]) if position else (table[2], table[1])
-    return _blend(alone - table[0], table[3] - partner, other)
-
-
-@compiled
-def gate_output(table: Floats, parents: Ints, values: Floats, out: Floats) -> None:
-    """P(gate on) in each row, from the probabilities `values[parent]` of its independent parents."""
-    if len(parents) == 2:
-        first, second, low = values[parents[0]], values[parents[1]], _corners(table, 0)
-        for row in range(len(out)):
-            out[row] = _pair_output(low, first[row], second[row])
-        return
-    if len(parents) == 3:
-        first, second, third = values[parents[0]], values[parents[1]], values[parents[2]]
-        low, high = _corners(table, 0), _corners(table, 4)
-        for row in range(len(out)):
-            off, on = _pair_output(low, second[row], third[row]), _pair_output(high, second[row], third[row])
-            out[row] = _blend(off, on, first[row])
-        return
-    folded = np.empty(len(table))
-    for row in range(len(out)):
-        size, source = len(table), table
-        for parent in parents:
-            size //= 2
-            for entry in range(size):
-                folded[entry] = _blend(source[entry], source[entry + size], values[parent, row])
-            source = folded
-        out[row] = source[0]
-
-
-@compiled
-def gate_slope(table: Floats, parents: Ints, position: int, values: Floats, out: Floats) -> None:
-    """The change in P(gate on), in each row, when the parent at `position` goes from off to on."""
-    if len(parents) == 2:
-        other, corners = values[parents[1 - position]], _corners(table, 0)
-        for row in range(len(out)):
-            out[row] = _pair_slope(corners, position, other[row])
-        return
-    halves = table.reshape(1 << position, 2, -1)
-    others = np.concatenate((parents[:position], parents[position + 1 :]))
-    gate_output((halves[:, 1] - halves[:, 0]).ravel(), others, values, out)
-
-
-@compiled
-def setting_weights(parents: Ints, values: Floats, scale: Floats, out: Floats) -> None:
-    """`scale` times the probability of each setting of the parents: `out` is (settings, rows)."""
-    out[0] = scale
-    size = 1
-    for parent in parents[::-1]:
-        on = values[parent]
-        for entry in range(size):
-            for row in range(len(scale)):
-                out[entry + size, row] = out[entry, row] * on[row]
-                out[entry, row] *= 1 - on[row]
-        size *= 2
-
-
-@compiled
 def forward(tree: FlatTree, settings: Floats) -> Floats:
     """P(node on) for every node. `settings` is (inputs, rows): 0, 1 or an independent rate."""
-    inputs, starts, parents, entries, tables = tree
-    values = np.empty((inputs + len(starts) - 1, settings.shape[1]))
-    for node in range(inputs):
-        for row in range(settings.shape[1]):
-            values[node, row] = settings[node, row]
-    for gate in range(len(starts) - 1):
-        first, last, start = starts[gate], starts[gate + 1], entries[gate]
-        if last - first == 2:  # Without slices, which would cost more than the arithmetic of a few rows.
-            left, right, corners = parents[first], parents[first + 1], _corners(tables, start)
-            for row in range(settings.shape[1]):
-                values[inputs + gate, row] = _pair_output(corners, values[left, row], values[right, row])
-        else:
-            gate_output(tables[start : entries[gate + 1]], parents[first:last], values, values[inputs + gate])
+    _loader.work_left -= len(tree.tables) * (settings.shape[1] + ROWS_THAT_A_CALL_COSTS)
+    values: Floats = (plain_forward if _loader.work_left > 0 else _loader.kernels.forward)(tree, settings)
     return values
 
 
-@compiled
+def plain_forward(tree: FlatTree, settings: Floats) -> Floats:
+    """The compiled pass in NumPy, equal to the last bit."""
+    values = np.empty((tree.inputs + len(tree.parent_start) - 1, settings.shape[1]))
+    values[: tree.inputs] = settings
+    for gate in range(len(tree.parent_start) - 1):
+        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1], None]
+        for parent in tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]][::-1]:
+            table = table[::2] * (1 - values[parent]) + table[1::2] * values[parent]
+        values[tree.inputs + gate] = table[0]
+    return values
+
+
 def backward(tree: FlatTree, values: Floats) -> Floats:
     """Each node's causal effect on the target, by the chain rule. `values` comes from `forward`."""
-    inputs, starts, parents, entries, tables = tree
-    effects = np.zeros_like(values)
-    effects[-1] = 1.0
-    for gate in range(len(starts) - 2, -1, -1):
-        first, last, start = starts[gate], starts[gate + 1], entries[gate]
-        for position in range(last - first):
-            parent = parents[first + position]
-            if last - first == 2:
-                other, corners = parents[last - 1 - position], _corners(tables, start)
-                for row in range(values.shape[1]):
-                    effects[parent, row] = _pair_slope(corners, position, values[other, row])
-            else:
-                gate_slope(tables[start : entries[gate + 1]], parents[first:last], position, values, effects[parent])
-            for row in range(values.shape[1]):
-                effects[parent, row] *= effects[inputs + gate, row]
+    effects: Floats = _loader.kernels.backward(tree, values)
     return effects
 
 
-@compiled
-def table_gradient(tree: FlatTree, values: Floats, effects: Floats) -> Floats:
-    """The derivative of P(target) by each entry of `tree.tables`: (entries, rows)."""
-    gradient = np.empty((len(tree.tables), values.shape[1]))
-    for gate in range(len(tree.parent_start) - 1):
-        parents = tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]
-        entries = gradient[tree.table_start[gate] : tree.table_start[gate + 1]]
-        setting_weights(parents, values, effects[tree.inputs + gate], entries)
-    return gradient
-
-
-@compiled
 def peak_effects(tree: FlatTree) -> Floats:
     """Each node's causal effect of greatest size, with its sign. The tree must be in normal form."""
     peaks = np.zeros(tree.inputs + len(tree.parent_start) - 1)
     peaks[-1] = 1.0
-    for gate in range(len(tree.parent_start) - 2, -1, -1):
-        first, size = tree.table_start[gate], tree.table_start[gate + 1] - tree.table_start[gate]
-        step = size
-        for link in range(tree.parent_start[gate], tree.parent_start[gate + 1]):
-            step //= 2
-            steepest = 0.0
-            for entry in range(size):
-                slope = tree.tables[first + (entry | step)] - tree.tables[first + entry]
-                if abs(slope) > abs(steepest):
-                    steepest = slope
-            peaks[tree.parents[link]] = steepest * peaks[tree.inputs + gate]
+    for gate in reversed(range(len(tree.parent_start) - 1)):
+        table = tree.tables[tree.table_start[gate] : tree.table_start[gate + 1]]
+        for axis, parent in enumerate(tree.parents[tree.parent_start[gate] : tree.parent_start[gate + 1]]):
+            slopes = np.diff(table.reshape(1 << axis, 2, -1), axis=1).ravel()
+            peaks[parent] = slopes[np.abs(slopes).argmax()] * peaks[tree.inputs + gate]
     return peaks
 
 

@@ -12,13 +12,16 @@ from ppltrees.base.errors import InputError
 from ppltrees.scm.builders import binary
 from ppltrees.scm.mechanisms.base import check_table_size
 from ppltrees.scm.network import Network
+from ppltrees.scm.trees.draft import Draft
 from ppltrees.scm.trees.tree import CausalTree
+from ppltrees.scm.trees.wiring import Wiring
 
 
 def tree_of_shape(structure: object) -> CausalTree:
     """A tree with placeholder tables, from a model, a DiGraph, or nested lists of input names."""
     if isinstance(structure, Described):
-        edges = Network.of(structure).edges
+        model = Network.of(structure)
+        edges = _edges_from_inputs(model.wiring) if isinstance(model, CausalTree) else model.edges
     elif isinstance(structure, nx.DiGraph):
         edges = [(str(cause), str(effect)) for cause, effect in structure.edges]
     else:
@@ -29,6 +32,16 @@ def tree_of_shape(structure: object) -> CausalTree:
     for name, causes in parents.items():
         check_table_size(name, (2,) * (len(causes) + 1))
     return CausalTree(binary(name, causes, np.full(2 ** len(causes), 0.5)) for name, causes in parents.items())
+
+
+def _edges_from_inputs(wiring: Wiring) -> list[tuple[str, str]]:
+    """A tree's edges, with each condition as the input that it is of."""
+    names = [*(wiring.inputs[leaf.input] for leaf in wiring.leaves), *wiring.names[len(wiring.leaves) :]]
+    return [
+        (names[parent], names[gate])
+        for gate, parents in Draft.from_flat(wiring.flat).parents.items()
+        for parent in parents
+    ]
 
 
 def _nested_edges(structure: object) -> list[tuple[str, str]]:

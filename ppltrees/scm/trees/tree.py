@@ -218,7 +218,7 @@ class CausalTree(Network):
         facts: dict[str, object] = {"inputs": len(self.inputs), "latent_nodes": len(self.gates) - 1}
         if self.idle_inputs:
             facts["inputs_left_out" if self.problems else "inputs_that_do_nothing"] = self.idle_inputs
-        title, words = f"Causal tree for {self.target}", [answer(self.wiring)]
+        title, words = f"Causal tree for {self.target}", [answer(self.wiring, self.trusted)]
         return Description(title, facts, drawing(self.wiring), answer=words, problems=self.problems or None)
 
     def _identity(self) -> tuple[object, ...]:
@@ -270,6 +270,8 @@ class CausalTree(Network):
         read = {number: self.variable(self.inputs[number]) for number in self.wiring.uses}
         if any(each.table is None for each in read.values()):
             return None
+        if not read:
+            return {}
         if self.wiring.read_once:
             return explanations.outcome_by_level(self.wiring, {key: each.known_table() for key, each in read.items()})
         # One elimination serves for all, with a draw of the tables for each level of each input.

@@ -11,14 +11,24 @@ from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.errors import LimitError
 from ppltrees.base.progress import report
 from ppltrees.scm.trees.draft import Draft
-from ppltrees.scm.trees.propagation import FlatTree, target_probability
+from ppltrees.trees.exact.hypothesis import Hypothesis
 from ppltrees.trees.exact.oracle import Oracle
 
 MAX_CANDIDATES = 2_000_000
 # Line 10 wants the best context in the whole sample, but any is correct, so it looks at this many at a time.
 CONTEXTS_AT_ONCE = 16
+# Answers differ if they are this many rounding errors apart: an f-score sums the errors of four.
 ROUNDING_MARGIN = 8
+# A counterexample alone seldom refutes the wrong subtree, so a few more wrong answers join the sample with it.
 WRONG_ANSWERS_ADDED = 4
+
+
+def check_candidates(inputs: int, degree: int) -> None:
+    if (candidates := sum(math.comb(inputs, size) for size in range(2, degree + 1))) > MAX_CANDIDATES:
+        raise LimitError(
+            f"BuildTree would try {candidates:,} subtrees, past its limit of {MAX_CANDIDATES:,}; "
+            "lower max_degree or use the insertion method"
+        )
 
 
 def sample_size(inputs: int, degree: int, epsilon: float, delta: float, faithfulness: float) -> int:
@@ -42,45 +52,36 @@ class Subtree:
 class BuildTree:
     """Grows a forest from the inputs up. Run again after a counterexample, it is the conclusion's exact learner."""
 
-    def __init__(self, oracle: Oracle, sample: Bits, degree: int, structure: Draft | None) -> None:
-        count = len(oracle.inputs)
-        candidates = sum(math.comb(count, size) for size in range(2, degree + 1))
-        if structure is None and candidates > MAX_CANDIDATES:
-            raise LimitError(
-                f"BuildTree would try {candidates:,} subtrees, past its limit of {MAX_CANDIDATES:,}; "
-                "lower max_degree or use the insertion method"
-            )
-        self.oracle, self.degree, self.structure = oracle, degree, structure
+    def __init__(
+        self, oracle: Oracle, sample: Bits, degree: int, structure: Draft | None, history: list[tuple[int, Hypothesis]]
+    ) -> None:
+        self.oracle, self.degree, self.structure, self.history = oracle, degree, structure, history
         self.sample = sample[np.sort(np.unique(sample, axis=0, return_index=True)[1])]
-        self.history: list[tuple[int, FlatTree]] = []
-        self.gates = Draft(count, {}, {}, count)
+        self.gates = Draft(oracle.count, {}, {}, oracle.count)
         self.forest: list[Subtree] = []
 
     def learn(self, counterexample: int | None = None) -> bool:
         """Build a tree from the sample, which a counterexample joins. False if no root is found."""
         if counterexample is not None and not self._extend_sample(counterexample):
             return False
-        count, controls = len(self.oracle.inputs), (np.zeros(1, np.uint8), np.ones(1, np.uint8))
+        count, controls = self.oracle.count, (np.zeros(1, np.uint8), np.ones(1, np.uint8))
         self.gates = Draft(count, {}, {}, count)
         self.forest = [Subtree(node, np.array([node]), controls) for node in range(count)]  # Line 2
         found = self._search() if self.structure is None else self._follow(self.structure)
         self.history.append((len(self.oracle), self.tree()))
         return found
 
-    def tree(self) -> FlatTree:
+    def tree(self) -> Hypothesis:
         """The tree under the root or, short of one, the largest in the forest."""
         if self.gates.root in self.gates.parents and not self.forest:
-            return self.gates.layout().flat
+            return Hypothesis(self.gates.layout().flat)
         draft = self.gates.copy()
         largest = max(self.forest, key=lambda subtree: len(subtree.leaves))
         if len(largest.leaves) == 1:
             draft.root = draft.add((), np.array([self.oracle.answers.mean()]))
         else:
             draft.root = draft.add([largest.node], np.array([largest.answers]))
-        return draft.layout().flat
-
-    def best_effort(self) -> FlatTree:
-        return self.tree()
+        return Hypothesis(draft.layout().flat)
 
     def _search(self) -> bool:
         rejected: set[tuple[int, ...]] = set()
@@ -117,7 +118,7 @@ class BuildTree:
         return False
 
     def _candidates(self) -> list[tuple[Subtree, ...]]:
-        report("BuildTree", len(self.oracle.inputs) - len(self.forest), len(self.oracle.inputs) - 1)
+        report("BuildTree", self.oracle.count - len(self.forest), self.oracle.count - 1)
         subsets = [each for size in range(2, self.degree + 1) for each in combinations(self.forest, size)]
         return sorted(subsets, key=lambda parents: -sum(len(parent.leaves) for parent in parents))
 
@@ -202,9 +203,9 @@ class BuildTree:
     def _extend_sample(self, counterexample: int) -> bool:
         """Add the counterexample and, as it alone may not refute a decoy, the answers predicted worst."""
         settings = self.oracle.settings()
-        errors = np.abs(target_probability(self.tree(), settings) - self.oracle.answers)
+        errors = np.abs(self.tree().predict(settings) - self.oracle.answers)
         wrong = [counterexample, *np.argsort(-errors)[: (errors > self.oracle.precision.tolerance).sum()]]
         known = {example.tobytes() for example in self.sample}
         added = [number for number in dict.fromkeys(wrong) if settings[number].tobytes() not in known]
         self.sample = np.vstack([settings[added[: 1 + WRONG_ANSWERS_ADDED]], self.sample])
-        return bool(added) and len(self.history) <= 8 + 2 * len(self.oracle.inputs)
+        return bool(added) and len(self.history) <= 8 + 2 * self.oracle.count

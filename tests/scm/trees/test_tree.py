@@ -6,11 +6,12 @@ import torch
 
 import ppltrees as pt
 from inference.trees.boxes import ragged_tree
+from ppltrees.scm.trees import kernels
 from ppltrees.scm.trees.logic.gates import read_logic
 from ppltrees.scm.trees.normal_form import canonical, tidy
 from ppltrees.scm.trees.outline import outline
 from ppltrees.scm.trees.probes import no_wishes, steer
-from ppltrees.scm.trees.propagation import backward, forward, table_gradient, target_probability
+from ppltrees.scm.trees.propagation import backward, forward, peak_effects, plain_forward, target_probability
 from tests.models import chain, enumerated, every_setting, uniform_settings
 
 TREES = [(seed, seed % 3 == 0) for seed in range(15)]
@@ -59,7 +60,7 @@ def test_the_chain_rule_of_causal_effects(seed):
 def test_the_table_gradient_matches_differences():
     flat, settings = ragged_tree(4, False, inputs=9).flat, np.random.default_rng(0).random((9, 5))
     values = forward(flat, settings)
-    for entry, slope in enumerate(table_gradient(flat, values, backward(flat, values))):
+    for entry, slope in enumerate(kernels.table_gradient(flat, values, backward(flat, values))):
         raised = flat._replace(tables=flat.tables + (np.arange(len(flat.tables)) == entry))
         assert forward(raised, settings)[-1] - values[-1] == pytest.approx(slope, abs=1e-12)
 
@@ -169,3 +170,11 @@ def test_nothing_depends_on_recursion_depth(tmp_path):
     assert len(tree.explain("x0")["expose"]) == 1999
     assert "cut short" in repr(tree)
     assert pt.compare(tree.normalize(), tree).same_structure
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5])
+def test_the_passes_without_numba_equal_the_compiled_ones(degree):
+    flat = pt.random_tree(2, degree, seed=degree).normalize().flat
+    rates = np.random.default_rng(0).random((flat.inputs, 50))
+    assert np.array_equal(plain_forward(flat, rates), kernels.forward(flat, rates))
+    assert np.array_equal(np.abs(peak_effects(flat)), kernels.peak_sizes(flat))

@@ -59,6 +59,30 @@ def test_a_large_tree_takes_few_experiments_an_input():
     assert pt.compare(found, truth).worst_error < 1e-8
 
 
+def test_a_wide_noisy_or_takes_few_experiments_an_input():
+    strengths = np.random.default_rng(0).uniform(0.001, 0.005, 300)
+    assert assert_learned(lambda x: 1 - 0.99 * np.prod(1 - strengths * x), 300).queries <= 4 * 300
+
+
+def test_the_cost_follows_the_inputs_that_matter():
+    found = assert_learned(lambda x: (x[3] and not x[77]) or (x[200] and (x[512] or x[640]) and x[999]), 1000)
+    assert (len(found.idle_inputs), found.queries <= 500) == (994, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pattern_is_found_whatever_the_two_answers_are(seed):
+    pattern = np.random.default_rng(seed).integers(2, size=8).tolist()
+    for high, low in ((1, 0), (0.9, 0.01)):
+        found = assert_learned(lambda x, high=high, low=low: high if x[5:13] == pattern else low, 20, seed=seed)
+        assert len(found.idle_inputs) == 12
+
+
+def test_a_failing_and_a_passing_example_do_not_weaken_the_certificate():
+    examples = [dict.fromkeys(flags(12), level) for level in (1, 0)]
+    without, found = (assert_learned(lambda x: x[1] and (x[4] or x[7]), 12, examples=each) for each in (None, examples))
+    assert found.epsilon <= without.epsilon <= 0.05
+
+
 def test_a_deep_chain():
     truth = chain(60)
     assert pt.compare(pt.learn_tree(as_function(truth), truth.inputs), truth).worst_error < 1e-9
@@ -116,6 +140,14 @@ def test_tiny_answers_need_no_threshold(shrink):
     assert found.predict(rows) / shrink(1.0) == pytest.approx(truth.predict(rows), abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 4])
+def test_a_solvers_error_that_shows_in_no_digit_is_allowed_for(seed):
+    truth = ragged_tree(seed, deterministic=False)
+    found = pt.learn_tree(as_function(truth, lambda p: p + 3e-9 * math.sin(p * 1e9)), truth.inputs, seed=seed)
+    assert found.verified
+    assert pt.compare(found, truth).worst_error < 1e-6
+
+
 def test_coarse_rounding_can_be_stated():
     truth = pt.random_tree(2, seed=1, every_parent_matters=True)
     found = pt.learn_tree(as_function(truth, lambda p: round(p, 3)), truth.inputs, max_degree=2, precision=1e-3)
@@ -134,7 +166,8 @@ def test_one_known_failure_among_natural_examples_is_enough():
     found = pt.learn_tree(lambda setting: list(setting.values()) == password, flags(30), examples)
     assert (found.verified, found.idle_inputs) == (True, ())
     assert list(found.tree.explain("target")["on"].values()) == password
-    assert found.epsilon == 1, "the last example was used for learning, so none is left to certify"
+    assert found.epsilon <= 0.05
+    assert found.distribution == "uniformly random inputs", "the examples were used up in learning"
 
 
 def test_correlated_examples_certify_their_own_distribution():
@@ -144,17 +177,6 @@ def test_correlated_examples_certify_their_own_distribution():
     assert pt.compare(found, truth).worst_error < 1e-9
     assert (found.checks, found.distribution) == (80, "inputs drawn like the examples")
     assert found.epsilon == pytest.approx(1 - 0.045 ** (1 / 80))
-
-
-@pytest.mark.parametrize(
-    "box", [lambda x: sum(x) >= 10, lambda x: (sum(x) / 20) ** 3, lambda x: hash(tuple(x)) % 97 / 97]
-)
-def test_a_box_that_is_no_tree_ends_soon_with_a_tree_no_worse_than_a_constant(box):
-    found = pt.learn_tree(lambda setting: box(list(setting.values())), flags(20))
-    answers = found.answers["target"]
-    assert (found.verified, found.queries < 5000) == (False, True)
-    assert np.square(found.predict(found.answers) - answers).mean() <= 1.1 * answers.var()
-    assert abs(found.predict(found.counterexample)[0] - box(list(found.counterexample.values()))) > 1e-3
 
 
 def test_progress_is_reported():
@@ -172,10 +194,3 @@ def test_published_fault_trees_with_default_settings(data, name):
     assert found.verified
     assert found.queries <= 25 * len(events)
     assert np.array_equal(found.predict(rows), box(rows))
-
-
-def test_a_published_fault_tree_that_is_not_a_tree(data):
-    box, events = fault_tree(data / "fault-trees" / "ogpf_FT12.dft")
-    found = pt.learn_tree(box, events)
-    assert not found.verified
-    assert abs(found.predict(found.counterexample)[0] - box(found.counterexample)) > 0.1

@@ -64,10 +64,11 @@ def test_a_wrong_structure_is_not_verified(learn):
     assert not learn(as_function(truth), truth.inputs, structure=[["x0", "x1"], "x2"]).verified
 
 
-def test_a_multiplexer_is_not_verified(learn):
-    found = learn(multiplexer, SIX, max_degree=4)
+def test_a_multiplexer_is_not_verified_unless_inputs_may_be_shared(learn):
+    found = learn(multiplexer, SIX, max_degree=4, shared=False)
     assert not found.verified
-    assert abs(found.tree.predict(found.counterexample)[0] - multiplexer(found.counterexample)) > 0.01
+    with pytest.warns(pt.TrustWarning, match="Not verified"):
+        assert abs(found.tree.predict(found.counterexample)[0] - multiplexer(found.counterexample)) > 0.01
     assert found.epsilon == 1
     assert 0 < found.error <= 0.6
     assert "61 unseen" not in found.error_measured_on
@@ -103,6 +104,21 @@ def test_a_flaky_box_with_few_inputs_is_seldom_verified(learn):
     assert verified <= 2
 
 
+def test_a_rare_flake_is_never_said_to_be_proven_absent():
+    refused = 0
+    for random in map(np.random.default_rng, range(20)):
+        try:
+            found = pt.learn_tree(
+                lambda x, r=random: x["a"] and x["b"] and not x["c"] and r.random() < 0.05, [*"abcdef"]
+            )
+        except pt.OracleError as error:
+            refused += "explore" in str(error)
+        else:
+            assert found.epsilon >= 0.05 / 8
+            assert repr(found).startswith("No input changed target in 64 experiments.")
+    assert refused >= 5
+
+
 @pytest.mark.parametrize("stop", [ZeroDivisionError, KeyboardInterrupt])
 def test_a_stopped_run_resumes_without_paying_again(learn, stop):
     truth, calls = pt.random_tree(3, seed=3), count()
@@ -122,14 +138,15 @@ def test_a_stopped_run_resumes_without_paying_again(learn, stop):
         learn(lambda flags: flags["x0"], truth.inputs, answers=found.answers)
 
 
-@pytest.mark.parametrize("budget", [1, 10, 40])
+@pytest.mark.parametrize("budget", [1, 10, 16])
 def test_running_out_of_queries_gives_the_best_tree_so_far(learn, budget):
-    truth = pt.random_tree(seed=4)
+    truth = pt.random_tree(3, seed=4)
     found = learn(as_function(truth), truth.inputs, max_degree=2, max_queries=budget)
     assert (found.verified, found.out_of_queries, found.queries <= budget) == (False, True, True)
     if budget > 1:
         assert found.error > 0
-        assert abs(found.predict(found.counterexample) - truth.predict(found.counterexample)) > 1e-6
+        with pytest.warns(pt.TrustWarning, match="ran out"):
+            assert abs(found.predict(found.counterexample) - truth.predict(found.counterexample)) > 1e-6
 
 
 def test_counterexamples_make_learning_exact(learn):

@@ -3,11 +3,14 @@
 Prime implicants follow Coudert and Madre (1992), and minimal changes follow Rauzy's minimal solutions (1993).
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce, wraps
 from heapq import heappop, heappush
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
+
+import numpy as np
 
 from ppltrees.scm.trees.logic.diagram import OFF, ON, Diagram, Recursion, check_size, unwound
 
@@ -69,6 +72,22 @@ class Families:
                 longer = levels if level == len(branches) - 1 else (*levels, (input, level))
                 if branch != NONE:  # Among equals the latest goes first, so that one member is finished at a time.
                     heappush(queue, (len(longer) + self._smallest[branch], -next(turn), branch, longer))
+
+    def some(self, family: int, most: int, random: np.random.Generator) -> list[dict[int, int]]:
+        """All the members in a random order or, if there are more than `most`, so many drawn uniformly."""
+        if self._sizes[family] <= most:
+            members = list(self.smallest_first(family))
+            return [members[each] for each in random.permutation(len(members))]
+        members = [{} for _ in range(most)]
+        for levels in members:
+            node = family
+            while node != EMPTY_SET:
+                branches = self._branches[node]
+                shares = list(accumulate(self._sizes[branch] / self._sizes[node] for branch in branches))
+                if (level := bisect_right(shares, random.random() * shares[-1])) < len(branches) - 1:
+                    levels[self.diagram.order[self._depth[node]]] = level
+                node = branches[level]
+        return members
 
     def _node(self, depth: int, branches: tuple[int, ...]) -> int:
         *chosen, unset = branches

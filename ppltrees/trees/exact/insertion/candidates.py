@@ -16,8 +16,11 @@ from ppltrees.scm.trees.draft import Draft
 from ppltrees.trees.exact.insertion.partial import Partial
 
 NO_NODE = -1
+# Narrow gates are preferred a little, beyond what their fewer entries earn them.
 LOG_PRIOR_FOR_EACH_PARENT = -1.0
+# A change to a table has a prior deviation of this many times what would move the answer across its whole range.
 PRIOR_WIDTH = 3.0
+# The most that one residual divides a candidate's weight by, before Student's exponent, so that products stay finite.
 MOST_PENALTY = 1e3
 
 

@@ -1,175 +1,118 @@
-"""Experiments at the tree's own decision boundaries, where its rare faults are and where unplaced inputs may act."""
+"""Experiments at the tree's own decision boundaries, where its rare faults are and where unplaced inputs may act.
+
+A smooth table, with no two entries alike, lets a fault show in most rows, so a few are enough. Logic gates and rounded
+answers hide faults, so there the entries are tested one by one. Each row tests the unplaced inputs too.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, combinations
 
 import numpy as np
 
-from ppltrees.base.arrays import Bits, Bools, Floats
+from ppltrees.base.arrays import Bits, Floats
 from ppltrees.scm.builders import parent_settings
-from ppltrees.scm.trees.probes import boundary_settings, no_wishes, steer
-from ppltrees.scm.trees.propagation import backward, forward, table_gradient
-from ppltrees.trees.exact.checks import mixed_density
-from ppltrees.trees.exact.insertion.candidates import joining
-from ppltrees.trees.exact.insertion.partial import Partial, columns
-from ppltrees.trees.exact.insertion.regrouping import likeness, shutting_value, wide_gates
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.scm.trees.probes import boundary_settings
+from ppltrees.trees.exact.insertion.coverage import ANY_PATTERN, Aim, Coverage
+from ppltrees.trees.exact.insertion.partial import Partial
+from ppltrees.trees.exact.insertion.regrouping import likeness
+from ppltrees.trees.exact.insertion.rivals import NEGLIGIBLE, SOME_FLIPPED, Rivals
+from ppltrees.trees.exact.oracle import Answers
+from ppltrees.trees.exact.search import search_budget, search_patterns
 
-# A node to expose, and the values wished for others, all by place in the layout.
-Aim = tuple[int, dict[int, int]]
-
+# A row is asked for if the aims that it meets weigh this much. Plain rising ANDs and ORs, as in a fault tree, seldom
+# stand beside an odd table, so there only the simplest aims are worth a row.
+LEAST_GAIN, LEAST_GAIN_IF_RISING = 0.15, 0.9
+# The most rows for each logic gate, which matters only in very wide ones.
+ROWS_A_GATE, ROWS_A_GATE_IF_RISING = 64, 4
+# Random rows at the boundaries for each logic gate, for the faults that no aim foresees.
+SPARE_ROWS_A_GATE = 2
+# Up to this many unplaced inputs are tried in every pattern. More are tried all flipped, and then at random.
+MOST_ENUMERATED = 3
+# Rows with every unplaced input flipped that go first, since most of the time some input is still to be found.
+QUICK_ROWS = 4
 ROWS_AT_ONCE = 64
-# A node counts as tested where its effect is this many times the answers' rounding, or half of its largest.
-CLEAR_EFFECT = 1e6
-# The most experiments of each kind for each logic gate. A tree of plain ANDs and ORs, such as a fault tree,
-# is pinned down by its cut sets and path sets, so it needs few.
-RISING_CHECKS, OTHER_CHECKS = 3, 24
-# Experiments for each input of the box, spent looking for an effect of the unplaced ones. Only a box with exact
-# logic and negations is likely to hide one behind a password.
-SMOOTH_SEARCH, RISING_SEARCH, OTHER_SEARCH = 3, 10, 80
-LONGEST_SEARCH = 2000
-FEWEST_RISING_INPUTS = 4
 
 
 class Challenges:
-    """A smooth table, with no two entries alike, lets a fault show in most rows, so a few are enough.
-
-    Logic gates and rounded answers hide faults, so there every entry is tested.
-    """
-
-    def __init__(self, partial: Partial, oracle: Oracle, degree: int, random: np.random.Generator) -> None:
+    def __init__(self, partial: Partial, oracle: Answers, degree: int, random: np.random.Generator) -> None:
         self.partial, self.oracle, self.degree, self.random = partial, oracle, degree, random
         self.flat, draft, alike = partial.layout.flat, partial.draft, likeness(oracle)
         gates = draft.order()[:-1]
         tied = [gate for gate in gates if np.diff(np.sort(draft.tables[gate][0], None)).min() <= alike]
-        self.smooth, self.hiding_gates = not tied, gates if oracle.precision.rounded else tied
+        self.smooth, self.hiding_gates = not tied, set(gates if oracle.precision.rounded else tied)
 
-    @cached_property
-    def contexts(self) -> Bits:
-        """Few settings that between them expose every place where an unplaced input could act."""
-        entries = self._each_entry()
-        rows = self.partial.at_base(np.vstack([entries, self._each_node(entries)]))
-        return self.random.permutation(rows) if len(rows) else self.partial.base[None]
+    def batches(self, upcoming: Bits, shape_unknown: bool) -> Iterator[Bits]:
+        """Rows to ask, those likeliest to show a fault first. The `upcoming` examples test some nodes anyway."""
+        partial, unplaced = self.partial, len(self.partial.unplaced)
+        patterns = (
+            parent_settings(unplaced)[:0:-1] if 0 < unplaced <= MOST_ENUMERATED else np.ones((1, unplaced), np.uint8)
+        )
+        if unplaced:
+            yield np.where(partial.placed, boundary_settings(self.flat, QUICK_ROWS, self.random), 1 - partial.base)
+        if unplaced or shape_unknown:
+            yield from self._each_node(patterns, upcoming)
+        # Part of the search goes first, since the entries are best tested once every input is in the tree.
+        early = 2 * (partial.size + unplaced.bit_length())
+        if unplaced > MOST_ENUMERATED:
+            yield from self._search(early)
+        if shape_unknown:
+            yield from self._each_entry(patterns)
+        if unplaced > MOST_ENUMERATED:
+            smooth = self.smooth and len(self.oracle.distinct_values()) > 2
+            yield from self._search(max(search_budget(partial.size, unplaced, smooth, self._rising) - early, 0))
 
-    def all_batches(self, upcoming: Bits, shape_known: bool, thorough: bool) -> Iterator[Bits]:
-        """Rows to ask, those likeliest to show a fault first. The `upcoming` examples test some nodes anyway.
-
-        The search for passwords is `thorough` only when no natural examples say where the box is used.
-        """
-        if len(self.partial.unplaced):
-            yield np.where(self.partial.placed, self.contexts, 1 - self.partial.base)
-            yield from self._search(2 * len(self.contexts))
-        if not shape_known:
-            yield from self.placed_batches(upcoming)
-        if len(self.partial.unplaced):
-            for rows in chain(self._search_elsewhere(upcoming), self._search(self._search_budget(thorough))):
-                # This search has no natural end, so it gives way to the user's budget.
-                yield rows[: max(0, self.oracle.budget - len(self.oracle))]
-
-    def placed_batches(self, upcoming: Bits) -> Iterator[Bits]:
+    def of_placed(self) -> Iterator[Bits]:
         """Tests of the placed inputs alone."""
-        yield self.partial.at_base(self._each_node(upcoming))
-        if self.hiding_gates:
-            yield self.partial.at_base(self._steered(self._entry_aims()))
-            allowed = len(self.hiding_gates) * (RISING_CHECKS if self.smooth or self._rising else OTHER_CHECKS)
-            for aims in (self._pair_aims(), [] if self._rising else self._merger_aims()):
-                yield self.partial.at_base(
-                    self._steered([aims[each] for each in self.random.permutation(len(aims))[:allowed]])
-                )
-            yield self.partial.at_base(
-                boundary_settings(self.flat, len(self.hiding_gates) * RISING_CHECKS, self.random)
-            )
+        at_base = np.zeros((1, len(self.partial.unplaced)), np.uint8)
+        yield from self._each_node(at_base, self.oracle.settings(slice(0)))
+        yield from self._each_entry(at_base)
 
-    def _search_budget(self, thorough: bool) -> int:
-        inputs, root = len(self.partial.base) + 4, self.partial.draft.tables[self.partial.draft.root][0]
-        if self.smooth and not np.isin(root.round(9), (0, 1)).any():
-            return SMOOTH_SEARCH * inputs
-        rising = self._rising and self.partial.placed.sum() >= FEWEST_RISING_INPUTS
-        return max(RISING_SEARCH * inputs, min(OTHER_SEARCH * inputs, LONGEST_SEARCH) if thorough and not rising else 0)
+    def _each_node(self, patterns: Bits, upcoming: Bits) -> Iterator[Bits]:
+        """Every node exposed while it is on and while it is off. A tree with none has only its root."""
+        root, flipping = len(self.partial.layout.nodes) - 1, patterns.any()
+        sites = [(node, frozenset([(node, value)])) for node in self.flat.parents.tolist() for value in (0, 1)]
+        numbers = range(len(patterns)) if flipping else [ANY_PATTERN]
+        aims = [
+            Aim(*site, SOME_FLIPPED if number > 0 else 1.0, number)
+            for site in sites or [(root, frozenset())]
+            for number in numbers
+        ]
+        coverage = Coverage(self.partial, aims, patterns, self.oracle.precision.error)
+        # The answers that a smooth table was fitted to cannot also test it.
+        fitted = [number for step in self.partial.steps() for number in step.evidence.tolist()] if self.smooth else []
+        coverage.credit(np.vstack([upcoming, self.oracle.settings(np.setdiff1d(np.arange(len(self.oracle)), fitted))]))
+        return coverage.rows(SOME_FLIPPED / 2, self.random)
 
-    def _search_elsewhere(self, upcoming: Bits) -> Iterator[Bits]:
-        """An unplaced input may act only where several gates are set just so. The tests of the placed ones go there."""
-        for _ in range(1 if self.smooth or self._rising else 2):
-            for rows in self.placed_batches(upcoming):
-                yield np.where(self.partial.placed, rows, rows ^ (self.random.random(rows.shape) < 0.7))
+    def _each_entry(self, patterns: Bits) -> Iterator[Bits]:
+        if not self.hiding_gates:
+            return
+        plain, flipping, gates = self.smooth or self._rising, bool(patterns.any()), len(self.hiding_gates)
+        spare = self.partial.at_base(boundary_settings(self.flat, SPARE_ROWS_A_GATE * gates * (not plain), self.random))
+        spare[:, self.partial.unplaced] ^= self.random.choice(patterns, len(spare))
+        yield spare
+        rivals = Rivals(self.partial, likeness(self.oracle), self.degree)
+        aims = rivals.aims(self.hiding_gates, len(patterns) * flipping, LEAST_GAIN if plain else NEGLIGIBLE)
+        coverage = Coverage(self.partial, aims, patterns, self.oracle.precision.error)
+        coverage.credit(self.oracle.settings())
+        left = (gates + 2) * (ROWS_A_GATE_IF_RISING if plain else ROWS_A_GATE) * (1 + flipping)
+        for rows in coverage.rows(LEAST_GAIN_IF_RISING if plain else LEAST_GAIN, self.random):
+            yield rows[:left]
+            if (left := left - len(rows)) <= 0:
+                return
 
     def _search(self, budget: int) -> Iterator[Bits]:
-        """The contexts with the unplaced inputs set in every way, or in `budget` ways if that is fewer."""
-        unplaced, contexts = self.partial.unplaced, self.contexts
-        if 2 ** len(unplaced) <= 4 * budget:
-            patterns = self.random.permutation(parent_settings(len(unplaced))).repeat(len(contexts), axis=0)[:budget]
-        else:
-            patterns = self.random.integers(2, size=(budget, len(unplaced)), dtype=np.uint8)
-            skewed = min(budget // 2, 4 * len(unplaced))
-            patterns[:skewed] = mixed_density(skewed + 2, len(unplaced), self.random)[2:]
+        """Random patterns of the unplaced inputs, for any that act only together."""
+        unplaced = self.partial.unplaced
+        # Past a few times the number of settings, every row would be a repeat.
+        patterns = search_patterns(min(budget, 8 << min(self.oracle.count, 32)), len(unplaced), self.random)
         for start in range(0, len(patterns), ROWS_AT_ONCE):
             block = patterns[start : start + ROWS_AT_ONCE]
-            rows = contexts[(start + np.arange(len(block))) % len(contexts)]
+            rows = boundary_settings(self.flat, len(block), self.random)
             rows[:, unplaced] = block
-            yield rows
-
-    def _each_node(self, covering: Bits) -> Bits:
-        """Few rows that expose every node while it is on and while it is off, where `covering` does not."""
-        untested = np.zeros((len(self.partial.layout.nodes), 2), dtype=bool)
-        untested[self.flat.parents] = True
-        for start in range(0, min(len(covering), 2 * untested.size), 4 * ROWS_AT_ONCE):
-            untested &= ~self._tested(covering[start : start + 4 * ROWS_AT_ONCE]).any(axis=2)
-        chosen = [covering[:0]]
-        while untested.any():
-            places = self.random.permutation(np.argwhere(untested))[: ROWS_AT_ONCE // 4]
-            rows = self._steered([(place, {place: value}) for place, value in places.tolist()] * 4, freedom=1.0)
-            tested = self._tested(rows)
-            chosen.append(rows[_cover(tested[untested])])
-            untested &= ~tested.any(axis=2)
-            untested[places[:, 0], places[:, 1]] = False
-        return np.vstack(chosen)
-
-    def _each_entry(self) -> Bits:
-        """Few rows that expose every setting of every gate that can hide a fault."""
-        rows, chosen = self._steered(self._entry_aims()), []
-        logic = np.isin(self.partial.layout.nodes[self.flat.inputs :], self.hiding_gates)
-        sizes = np.diff(self.flat.table_start)
-        untested, clear = logic.repeat(sizes), self.partial.peaks[self.flat.inputs :].repeat(sizes)[:, None] / 2
-        for block in np.array_split(rows, 1 + len(rows) // (4 * ROWS_AT_ONCE)):
-            values = forward(self.flat, columns(block))
-            tested = np.abs(table_gradient(self.flat, values, backward(self.flat, values))) >= clear
-            chosen.append(block[_cover(tested[untested])])
-            untested &= ~tested.any(axis=1)
-        return np.vstack(chosen)
-
-    def _tested(self, rows: Bits) -> Bools:
-        """(nodes, off then on, rows)"""
-        values = forward(self.flat, columns(rows))
-        clear = np.minimum(CLEAR_EFFECT * self.oracle.precision.error, self.partial.peaks / 2)
-        seen = np.abs(backward(self.flat, values)) >= clear[:, None]
-        return np.stack([seen & (values <= 0.5), seen & (values > 0.5)], axis=1)
-
-    def _entry_aims(self) -> list[Aim]:
-        places, parents = self.partial.places, self.partial.draft.parents
-        return _every_setting([[places[node] for node in (gate, *parents[gate])] for gate in self.hiding_gates])
-
-    def _merger_aims(self) -> list[Aim]:
-        """Neighbouring gates may be one wider gate, which differs from them at a setting that was never tried."""
-        widths = range(3, min(self.degree, 5) + 1)
-        return _every_setting(
-            [each for width in widths for each in joining(self.partial, self.hiding_gates, width).tolist()]
-        )
-
-    def _pair_aims(self) -> list[Aim]:
-        """Two operands of a wide gate both shutting it, which tells an OR from an XOR inside it."""
-        draft, places, aims = self.partial.draft, self.partial.places, []
-        children, logic = draft.children(), set(self.hiding_gates)
-        for group in (group for group in wide_gates(self.partial, self.oracle) if group.top in logic):
-            shut = {places[each]: int(shutting_value(draft, children[each], each) > 0.5) for each in group.operands}
-            ring = list(shut)
-            pairs = (
-                combinations(ring, 2)
-                if len(ring) <= 2 * OTHER_CHECKS
-                else zip(ring * 8, self.random.choice(ring, 8 * len(ring)).tolist(), strict=True)
-            )
-            aims += [(first, {first: shut[first], second: shut[second]}) for first, second in pairs]
-        return aims
+            # This search has no natural end, so it gives way to the user's budget.
+            yield rows[: max(0, self.oracle.budget - len(self.oracle))]
 
     @cached_property
     def _rising(self) -> bool:
@@ -185,27 +128,3 @@ class Challenges:
                 if slopes.min() < -alike and slopes.max() > alike:
                     return False
         return all(sign > 0 for node, sign in direction.items() if node < draft.inputs)
-
-    def _steered(self, aims: list[Aim], freedom: float = 0.0) -> Bits:
-        wishes = no_wishes(self.flat, len(aims))
-        for row, (_, wanted) in enumerate(aims):
-            wishes[row, list(wanted)] = list(wanted.values())
-        exposed = np.array([place for place, _ in aims], dtype=np.int64)
-        return steer(self.flat, exposed, wishes, freedom, 1.0, self.random)
-
-
-def _every_setting(tops_and_frontiers: list[list[int]]) -> list[Aim]:
-    return [
-        (top, dict(zip(frontier, setting, strict=True)))
-        for top, *frontier in tops_and_frontiers
-        for setting in parent_settings(len(frontier)).tolist()
-    ]
-
-
-def _cover(hits: Bools) -> list[int]:
-    """Columns chosen greedily until every row that has a hit is covered."""
-    chosen = []
-    while hits.any():
-        chosen.append(int(hits.sum(axis=0).argmax()))
-        hits = hits[~hits[:, chosen[-1]]]
-    return chosen

@@ -11,8 +11,9 @@ import numpy as np
 from ppltrees.base.arrays import Bits, Floats, Ints
 from ppltrees.base.compiling import compiled
 from ppltrees.scm.trees.draft import Draft, Layout
-from ppltrees.scm.trees.propagation import FlatTree, backward, forward, peak_effects, target_probability
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.scm.trees.kernels import backward, forward, peak_sizes
+from ppltrees.scm.trees.propagation import FlatTree, target_probability
+from ppltrees.trees.exact.oracle import Answers
 
 # Beside the tables, copies are fitted to the same answers with noise added. Their spread is the tables' error.
 COPIES = 5
@@ -25,16 +26,16 @@ PRECISION_GOAL = 2e-11
 _NOISE = np.random.default_rng(0).standard_normal((COPIES, 4099)) * (np.arange(COPIES) > 0)[:, None]
 
 
-def noisy_answers(oracle: Oracle, numbers: Ints) -> Floats:
+def noisy_answers(oracle: Answers, numbers: Ints) -> Floats:
     """(copies, answers): the answers, then the same with noise the size of their rounding."""
     return oracle.answers[numbers] + oracle.precision.error * _NOISE[:, numbers % _NOISE.shape[1]]
 
 
-def surprise(oracle: Oracle) -> float:
+def surprise(oracle: Answers) -> float:
     return SURPRISE_IF_ROUNDED if oracle.precision.rounded else SURPRISE_IF_EXACT
 
 
-def precision_goal(oracle: Oracle) -> float:
+def precision_goal(oracle: Answers) -> float:
     return max(3 * oracle.precision.error, PRECISION_GOAL * oracle.precision.scale)
 
 
@@ -72,7 +73,7 @@ class Partial:
     previous: Partial | None = None
 
     @classmethod
-    def start(cls, oracle: Oracle, base: Bits) -> Partial:
+    def start(cls, oracle: Answers, base: Bits) -> Partial:
         evidence = np.array([oracle.number(base)])
         return cls(
             Draft.constant(len(base), noisy_answers(oracle, evidence)[:, 0]), base, np.zeros_like(base), evidence
@@ -85,7 +86,7 @@ class Partial:
     @cached_property
     def peaks(self) -> Floats:
         """The size of each node's largest effect on the target, by its place in the layout."""
-        peaks: Floats = np.abs(peak_effects(self.layout.flat))
+        peaks: Floats = peak_sizes(self.layout.flat)
         return peaks.clip(1e-20 * float(peaks[self.layout.flat.parents].max(initial=0)))
 
     @cached_property
@@ -102,16 +103,16 @@ class Partial:
         return children
 
     @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.placed))
+
+    @property
     def unplaced(self) -> Ints:
         return np.flatnonzero(self.placed == 0)
 
     def then(self, evidence: Sequence[int] | Ints = (), **changes: Draft | Bits) -> Partial:
-        for name in (
-            "layout",
-            "peaks",
-            "places",
-            "children",
-        ):  # Old steps are seldom read again, and there may be thousands.
+        # Old steps are seldom read again, and there may be thousands.
+        for name in ("layout", "peaks", "places", "children"):
             self.__dict__.pop(name, None)
         return replace(self, evidence=np.array(evidence, dtype=np.int64), previous=self, **changes)  # type: ignore[arg-type]
 
@@ -132,22 +133,24 @@ class Partial:
         each = np.stack([target_probability(flat._replace(tables=tables), rows) for tables in copies])
         return each[0], np.sqrt(np.square(each[1:] - each[0]).mean(axis=0))
 
-    def contradicted_by(self, oracle: Oracle, numbers: Sequence[int] | Ints) -> Ints:
+    def contradicted_by(self, oracle: Answers, numbers: Sequence[int] | Ints) -> Ints:
         """Those of the answers already received that the tree gets wrong, in the order given."""
-        predicted, error = self.predict(oracle.settings(numbers))
-        return np.asarray(numbers)[np.abs(oracle.answers[numbers] - predicted) > allowance(oracle, error)]
+        rows = oracle.settings(numbers)
+        misses = np.abs(oracle.answers[numbers] - target_probability(self.layout.flat, rows))
+        doubtful = np.flatnonzero(misses > allowance(oracle, 0.0))
+        return np.asarray(numbers)[doubtful[misses[doubtful] > allowance(oracle, self.predict(rows[doubtful])[1])]]
 
-    def first_contradiction(self, oracle: Oracle, rows: Bits) -> int | None:
+    def first_contradiction(self, oracle: Answers, rows: Bits) -> int | None:
         """Ask for the rows in turn, and return the number of the first answer that contradicts the tree."""
         for row, predicted, error in zip(rows, *self.predict(rows), strict=True):
-            if not abs(oracle.ask(row) - predicted) <= allowance(oracle, error):
+            if not (np.isnan(answer := oracle.try_asking(row)) or abs(answer - predicted) <= allowance(oracle, error)):
                 return oracle.number(row)
         return None
 
-    def agrees(self, oracle: Oracle, row: Bits) -> bool:
+    def agrees(self, oracle: Answers, row: Bits) -> bool:
         return self.first_contradiction(oracle, row[None]) is None
 
 
-def allowance(oracle: Oracle, error: Floats | float) -> Floats:
+def allowance(oracle: Answers, error: Floats | float) -> Floats:
     """How far an answer may be from a prediction whose own error is this."""
     return np.asarray(surprise(oracle) * np.hypot(oracle.precision.error, error))

@@ -22,15 +22,17 @@ from ppltrees.trees.exact.insertion.candidates import (
 )
 from ppltrees.trees.exact.insertion.partial import Partial, columns, noisy_answers, passes, precision_goal, surprise
 from ppltrees.trees.exact.insertion.refit import beyond_range
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.trees.exact.oracle import Answers
 
-SHORTLIST = 12
-PROBES = 20
+# So many leading candidates are compared on a pool of so many rows. More of either costs time and saves no experiment.
+SHORTLIST, PROBES = 12, 20
 # Two places may differ at only one setting of a few nearby inputs, which one pool can miss.
 POOLS_OF_PROBES = 3
+# A wider gate can always mimic the leader, so it is worth an experiment only if it has this share of its weight.
 LEAST_WEIGHT_OF_WIDER_RIVAL = 1e-5
 # In a wide deterministic gate each experiment refutes only one rival. The later checks deal with the rest.
 PATIENCE = 3
+# However coarse the answers, a table is not split if that moves an entry by more than this.
 LOOSEST_SPLIT = 0.01
 # A long search leaves thousands of answers that say the same. Those not read at first are checked at the end.
 MOST_ROWS_READ = 64
@@ -43,7 +45,7 @@ class Placement:
         self,
         partial: Partial,
         new: int,
-        oracle: Oracle,
+        oracle: Answers,
         degree: int,
         random: np.random.Generator,
         fixed: Ints | None = None,
@@ -88,6 +90,11 @@ class Placement:
             else:
                 wins -= 1
         return None if self._survivors() is None else self._insert(0)
+
+    @property
+    def strongest(self) -> Bits:
+        """The setting at which the new input has shown its largest effect."""
+        return self.oracle.settings([self.numbers[np.abs(self.evidence.changes[0]).argmax()]])[0]  # type: ignore[no-any-return]
 
     def around_near_misses(self) -> Bits:
         """Settings at the base that vary all around the places that fit least badly, where an old mistake would be."""
@@ -151,7 +158,8 @@ class Placement:
             means, doubts = forecasts(leaders, self.evidence, *passes(flat, flat.tables[None], columns(rows)))
             unrest = np.hypot((means - means[0]) / self.evidence.surprise, doubts) / goal
             for row in np.argsort(-(weights @ np.log1p(unrest**2)), kind="stable"):
-                if unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers:
+                is_new = unrest[:, row].max() > 1 and self.oracle.known_number(rows[row]) not in self.numbers
+                if is_new and not np.isnan(self.oracle.try_asking(rows[row])):
                     return rows[row]  # type: ignore[no-any-return]
         return None
 
@@ -176,7 +184,7 @@ class Placement:
         return self.partial.then(self.numbers, draft=draft, placed=placed)
 
 
-def gather(partial: Partial, oracle: Oracle, numbers: Ints) -> Evidence:
+def gather(partial: Partial, oracle: Answers, numbers: Ints) -> Evidence:
     flat, copies, _ = partial.layout
     values, effects = passes(flat, copies, columns(oracle.settings(numbers)))
     changes = noisy_answers(oracle, numbers)[: len(copies)] - values[:, -1]

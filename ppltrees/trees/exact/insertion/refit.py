@@ -7,32 +7,35 @@ from scipy.linalg import blas, cho_factor, cho_solve
 
 from ppltrees.base.arrays import Bits, Bools, Floats, Ints
 from ppltrees.scm.trees.draft import Draft
+from ppltrees.scm.trees.kernels import table_gradient
 from ppltrees.scm.trees.normal_form import normalize_gate
-from ppltrees.scm.trees.propagation import FlatTree, backward, forward, table_gradient, target_probability
+from ppltrees.scm.trees.propagation import FlatTree, backward, forward, target_probability
 from ppltrees.trees.exact.insertion.partial import Partial, allowance, columns, noisy_answers
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.trees.exact.oracle import Answers
 
 ROWS_AT_ONCE = 512
+# Just enough to keep the normal equations solvable where no answer bears on an entry.
 DAMPING = 1e-13
+# Rounding may carry an entry this far past 0 or 1 before its gate is normalised again.
 OVERSHOOT = 1e-4
 
 
-def refitted(partial: Partial, oracle: Oracle) -> tuple[Partial, bool]:
+def refitted(partial: Partial, oracle: Answers) -> tuple[Partial, bool]:
     """The same step fitted to the evidence of every step, and whether all of that evidence now agrees."""
     steps = [step for step in partial.steps() if len(step.evidence)]
     # An input counts as being at its present base in the answers from before it was placed.
     rows = np.vstack([np.where(step.placed, oracle.settings(step.evidence), partial.base) for step in steps])
     answers = noisy_answers(oracle, np.concatenate([step.evidence for step in steps]))
-    draft, worst = gauss_newton(partial.draft, rows, answers, DAMPING, enough=oracle.precision.error)
+    draft, worst = gauss_newton(partial.draft, rows, answers, enough=oracle.precision.error)
     return replace(partial, draft=draft), bool(worst <= allowance(oracle, 0.0))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A step that diverges is simply not taken.
-def gauss_newton(draft: Draft, rows: Bits, answers: Floats, damping: float, enough: float) -> tuple[Draft, float]:
+def gauss_newton(draft: Draft, rows: Bits, answers: Floats, enough: float) -> tuple[Draft, float]:
     """Fit each copy of the tables to its row of `answers`. Returns the first copy's worst residual too."""
     layout = draft.layout()
     flat, copies = layout.flat, layout.copies.copy()
-    free, unit = _free_entries(flat), max(answers.max(), np.finfo(float).tiny)
+    free, unit = _free_entries(flat), max(np.abs(answers).max(), np.finfo(float).tiny)
     gradient = np.empty((len(free), len(rows)))
     for start in range(0, len(rows), ROWS_AT_ONCE):
         values = forward(flat, columns(rows[start : start + ROWS_AT_ONCE]))
@@ -40,7 +43,7 @@ def gauss_newton(draft: Draft, rows: Bits, answers: Floats, damping: float, enou
     sizes = np.maximum(np.abs(gradient).max(axis=1, keepdims=True), 1e-30)
     gradient /= sizes
     normal = blas.dsyrk(1.0, gradient.T, trans=1)
-    normal[np.diag_indices_from(normal)] += damping * len(rows)
+    normal[np.diag_indices_from(normal)] += DAMPING * len(rows)
     factor = cho_factor(normal, overwrite_a=True, check_finite=False)
 
     def residuals(tables: Floats) -> Floats:

@@ -16,17 +16,18 @@ from ppltrees.scm.trees.probes import no_wishes, steer
 from ppltrees.scm.trees.propagation import backward, forward
 from ppltrees.trees.exact.insertion.partial import Partial, columns
 from ppltrees.trees.exact.insertion.placement import Placement
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.trees.exact.oracle import Answers
 
+# Each context costs two experiments for each operand, and the first few nearly always settle the groups.
 MOST_CONTEXTS = 10
 
 
-def wide_gates(partial: Partial, oracle: Oracle) -> list[Group]:
+def wide_gates(partial: Partial, oracle: Answers) -> list[Group]:
     found = groups(partial.draft, likeness(oracle))
     return [group for group in found if len(group.operands) > len(partial.draft.parents[group.top])]
 
 
-def likeness(oracle: Oracle) -> float:
+def likeness(oracle: Answers) -> float:
     """Table entries this close may be equal in the truth."""
     return float(np.clip(300 * oracle.precision.error / oracle.precision.scale, 1e-7, 1e-2))
 

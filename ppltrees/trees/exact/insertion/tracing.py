@@ -1,21 +1,22 @@
 """Tracing a wrong prediction to its cause by bisection."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 
 from ppltrees.base.arrays import Bits
 from ppltrees.trees.exact.insertion.partial import Partial
-from ppltrees.trees.exact.oracle import Oracle
+from ppltrees.trees.exact.oracle import Answers
 
 
-def with_flips(row: Bits, inputs: list[int]) -> Bits:
+def with_flips(row: Bits, inputs: Sequence[int]) -> Bits:
     flipped = row.copy()
-    flipped[inputs] ^= 1
+    flipped[list(inputs)] ^= 1
     return flipped
 
 
-def fewest_flips(partial: Partial, oracle: Oracle, row: Bits) -> list[int]:
+def fewest_flips(partial: Partial, oracle: Answers, row: Bits) -> list[int]:
     """Unplaced inputs that contradict the tree when flipped together, but not without the last of them."""
     start = partial.at_base(row)
     suspects, needed = np.flatnonzero(row != start).tolist(), list[int]()
@@ -37,7 +38,7 @@ def fewest_flips(partial: Partial, oracle: Oracle, row: Bits) -> list[int]:
     return needed
 
 
-def breaking_step(partial: Partial, oracle: Oracle, row: Bits) -> tuple[Partial, Partial]:
+def breaking_step(partial: Partial, oracle: Answers, row: Bits) -> tuple[Partial, Partial]:
     """Two steps in a row, of which the first is right about `row`, as far as it has placed it, and the second wrong."""
     steps = list(partial.steps())[::-1]
     broken = bisect_left(steps, True, 1, len(steps) - 1, key=lambda step: not step.agrees(oracle, step.at_base(row)))

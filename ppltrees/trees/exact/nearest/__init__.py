@@ -1,0 +1,1 @@
+"""The nearest tree to a box that no other learner has matched."""

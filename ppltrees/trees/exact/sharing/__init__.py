@@ -1,0 +1,1 @@
+"""Learners for boxes in which an input feeds several gates."""
