@@ -1,5 +1,7 @@
-"""What the studies share: public data, clocks and a printed table."""
+"""What the studies share: public data, clocks, checkpoints and a printed table."""
 
+import functools
+import json
 import os
 import resource
 import sys
@@ -31,8 +33,31 @@ def timed(work: Callable[[], Value]) -> tuple[Value, Seconds]:
     return value, Seconds(time.perf_counter() - wall, time.process_time() - cpu)
 
 
+def checkpointed(run: Callable[..., Value]) -> Callable[..., Value]:
+    """If PPLTREES_CHECKPOINTS names a folder, each result is kept there as JSON, and a study resumes from those."""
+
+    @functools.wraps(run)
+    def resumed(*arguments: object) -> Value:
+        if not (folder := os.environ.get("PPLTREES_CHECKPOINTS")):
+            return run(*arguments)
+        path = Path(folder) / run.__name__ / f"{'-'.join(map(str, arguments))}.json"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(run(*arguments), default=float))
+        return json.loads(path.read_text())
+
+    return resumed
+
+
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def run_studies(*studies: Callable[[], None]) -> None:
+    """Those that the command line names, or all."""
+    by_name = {study.__name__: study for study in studies}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 def print_table(title: str, rows: Iterable[Mapping[str, object]]) -> None:

@@ -1,17 +1,20 @@
 """Are `discover`'s probabilities honest? Edge calibration, interval coverage, and MCMC against the exact posterior.
 
-python -m inference.graphs.calibration [NETWORKS_OF_EACH_KIND]
+python -m inference.graphs.calibration [calibration] [noise] [agreement]
 """
 
-import sys
+import warnings
+from itertools import product
 
 import numpy as np
+import pandas as pd
 
 import ppltrees as pt
-from inference.harness import print_table
+from inference.graphs import measures
+from inference.harness import checkpointed, print_table, run_studies
 from ppltrees.simulation.varied_networks import varied_network
 
-ROWS = 200
+ROWS, NETWORKS = 200, 60
 DESIGNS = {"half the rows, any target": (0.5, None), "half the rows, 3 targets": (0.5, 3), "observational": (0.0, None)}
 
 
@@ -63,25 +66,49 @@ def calibration_error(pairs: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, pairs[:, 0] - pairs[:, 1])).sum() / len(pairs))
 
 
-def calibration(networks: int) -> None:
-    results = []
+@checkpointed
+def calibration_run(kind: str, design: str, seed: int) -> dict:
+    """Intervals are judged along true edges alone, however weak, which is the hardest case."""
+    truth, rows = experiment(kind, design, 8, seed)
+    posterior, covered = pt.discover(rows, "target", seed=seed), []
+    domains = posterior.variable_domains
+    edges = [edge for edge in truth.edges if all(domains[name].is_discrete for name in edge)]
+    for cause, effect in np.random.default_rng(seed).permutation(edges)[:3].tolist():
+        do = {cause: domains[cause].states[0]}
+        with warnings.catch_warnings(action="ignore", category=pt.TrustWarning):
+            bounds = posterior.interval(effect, do).iloc[0]
+        covered.append(float(bounds["lower"] <= truth.query(effect, do).loc[bounds.name] <= bounds["upper"]))
+    return {
+        "gaps": measures.calibration_gaps(measures.forecasts(posterior.edge_probabilities, truth.edges)),
+        "covered": covered,
+    }
+
+
+def calibration() -> None:
+    errors, coverage = [], []
     for design in DESIGNS:
-        pairs, covered = {kind: [] for kind in KINDS}, []
-        for kind in KINDS:
-            for seed in range(networks):
-                truth, rows = experiment(kind, design, 8, seed)
-                posterior = pt.discover(rows, "target", seed=seed)
-                found, edges = posterior.edge_probabilities, set(truth.edges)
-                pairs[kind] += [(found.at[a, b], (a, b) in edges) for a in found for b in found if a != b]
-                if seed % 4 == 0 and edges:
-                    cause, effect = truth.edges[seed % len(edges)]
-                    do = {cause: posterior.network.variable(cause).states[0]}
-                    bounds = posterior.interval(effect, do).iloc[0]
-                    covered.append(bounds["lower"] <= truth.query(effect, do).loc[bounds.name] <= bounds["upper"])
-        errors = {kind: calibration_error(np.array(each)) for kind, each in pairs.items()}
-        pooled = calibration_error(np.vstack(list(pairs.values())))
-        results.append({"design": design, **errors, "all": pooled, "90% intervals cover": np.mean(covered)})
-    print_table(f"Expected calibration error: 8 variables, {ROWS} rows, {networks} networks of each kind", results)
+        runs = {kind: pd.DataFrame(calibration_run(kind, design, seed) for seed in range(NETWORKS)) for kind in KINDS}
+        runs["all"] = pd.concat(runs.values())
+        errors.append(
+            {"design": design, **{kind: measures.calibration_error(each["gaps"]) for kind, each in runs.items()}}
+        )
+        coverage.append({"design": design, **{kind: np.mean(each["covered"].sum()) for kind, each in runs.items()}})
+    print_table(f"Expected calibration error: 8 variables, {ROWS} rows, {NETWORKS} networks of each kind", errors)
+    print_table("How often a 90% interval holds the truth", coverage)
+
+
+def noise() -> None:
+    results = []
+    for states in (3, 5, 10):
+        links = []
+        for rows, seed in product((50, 100, 300), range(10)):
+            random = np.random.default_rng([seed, states, rows])
+            table = pd.DataFrame(random.integers(states, size=(rows, 8))).add_prefix("x")
+            table["target"] = np.where(random.random(rows) < 0.5 * (seed % 2), random.choice(table.columns, rows), "")
+            links.append(pt.discover(table, "target").edges["linked"])
+        above = {f"above {level}": np.mean([(each > level).sum() for each in links]) for level in (0.5, 0.9)}
+        results.append({"states": states, **above})
+    print_table("Links in a table of 8 independent columns", results)
 
 
 def agreement() -> None:
@@ -101,5 +128,4 @@ def agreement() -> None:
 
 
 if __name__ == "__main__":
-    calibration(int(sys.argv[1]) if sys.argv[1:] else 60)
-    agreement()
+    run_studies(calibration, noise, agreement)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 import ppltrees as pt
+from inference.graphs.measures import Edges
 from inference.harness import data_folder
-
-Edges = list[tuple[str, str]]
 
 
 def published(name: str) -> pt.Network:
@@ -25,24 +29,57 @@ def miic(rows: pd.DataFrame) -> Edges:
     return [(names[cause], names[effect]) for cause, effect in learner.learnDAG().arcs()]
 
 
-def hill_climb(rows: pd.DataFrame, aware: bool = False) -> Edges:
-    """pgmpy's hill climbing: with its default score, or with BDeu on the rows where the child was not set."""
+def hill_climb(rows: pd.DataFrame) -> Edges:
+    """pgmpy's. It cannot be told either."""
     from pgmpy.causal_discovery import HillClimbSearch
-    from pgmpy.structure_score import BDeu
 
     values = rows.drop(columns="target").astype(str).astype("category")
-    states = {name: list(column.cat.categories) for name, column in values.items()}
+    return list(HillClimbSearch(return_type="dag", show_progress=False).fit(values).causal_graph_.edges())
 
-    class InterventionAware(BDeu):
-        def _local_score(self, variable, parents):
-            return by_child[variable].local_score(variable, parents)
 
-    score = None
-    if aware:
-        by_child = {name: BDeu(values[rows["target"] != name], 1, states) for name in values}
-        score = InterventionAware(values)
-    search = HillClimbSearch(scoring_method=score, return_type="dag", show_progress=False)
-    return list(search.fit(values).causal_graph_.edges())
+def bnlearn(rows: pd.DataFrame, resamples: int = 0) -> tuple[Edges, float]:
+    """With its own processor seconds, which leave out starting R. RSCRIPT may name the program."""
+    values = rows.drop(columns="target")
+    states = {name: "v" + column.astype(str) for name, column in values.items() if column.dtype.kind != "f"}
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        rows.assign(**states).to_csv(file.name, index=False)
+        command = [
+            os.environ.get("RSCRIPT", "Rscript"),
+            Path(__file__).with_name("bnlearn.R"),
+            file.name,
+            str(resamples),
+        ]
+        seconds, *lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    return [tuple(line.split("\t")) for line in lines], float(seconds)
+
+
+def ges(rows: pd.DataFrame) -> Edges:
+    """causal-learn's. Like BOSS, it cannot be told of interventions, and lists an undirected edge both ways."""
+    from causallearn.search.ScoreBased.GES import ges
+
+    values = rows.drop(columns="target")
+    return _named(ges(values.to_numpy(float))["G"].graph == -1, values)
+
+
+def boss(rows: pd.DataFrame) -> Edges:
+    from causallearn.search.PermutationBased.BOSS import boss
+
+    values = rows.drop(columns="target")
+    return _named(boss(values.to_numpy(float), verbose=False).graph == -1, values)
+
+
+def gies(rows: pd.DataFrame) -> Edges:
+    """Hauser and Bühlmann's search, told each row's target."""
+    from gies import fit_bic
+
+    values = rows.drop(columns="target")
+    targets, tables = zip(*values.astype(float).groupby(rows["target"]), strict=True)
+    positions = [[values.columns.get_loc(name)] if name else [] for name in targets]
+    return _named(fit_bic([each.to_numpy() for each in tables], positions)[0], values)
+
+
+def _named(adjacency: np.ndarray, values: pd.DataFrame) -> Edges:
+    return [(values.columns[cause], values.columns[effect]) for cause, effect in np.argwhere(adjacency)]
 
 
 def fitted(edges: Edges, rows: pd.DataFrame, truth: pt.Network, aware: bool = False) -> pt.Network:

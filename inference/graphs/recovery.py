@@ -1,53 +1,64 @@
 """How well `discover` recovers published networks and their interventional distributions, beside its peers.
 
-python -m inference.graphs.recovery [peers] [andes] [enco] [sachs] [missing]
+python -m inference.graphs.recovery [peers] [andes] [enco] [observed] [missing]
 """
 
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import ppltrees as pt
-from inference.graphs.peers import fitted, hill_climb, miic, published
-from inference.harness import data_folder, print_table, timed
+from inference.graphs.measures import best_edges, forecasts, shd, sure_edges, warm_up
+from inference.graphs.peers import bnlearn, fitted, hill_climb, miic, published
+from inference.harness import checkpointed, print_table, run_studies, timed
 
 ROWS = 5000
 SEEDS = range(5)
-MISSING_SEEDS = range(3)
+FEW_SEEDS = range(3)
 SMALLER = ["asia", "sachs", "child", "insurance", "alarm"]
-PEERS = {"MIIC": miic, "hill climb": hill_climb, "aware climb": lambda rows: hill_climb(rows, aware=True)}
+OURS = {"ppltrees": True, "no confounders": False}
 ENCO_SHD = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
 
 
+def _clocked(peer: Callable, rows: pd.DataFrame) -> tuple[list, float]:
+    edges, seconds = timed(lambda: peer(rows))
+    return edges, seconds.cpu
+
+
+PEERS = {
+    "bnlearn": bnlearn,
+    "bnlearn, 20 resamples": partial(bnlearn, resamples=20),
+    "MIIC": partial(_clocked, miic),
+    "hill climb": partial(_clocked, hill_climb),
+}
+
+
+@checkpointed
+def network_run(name: str, method: str, seed: int) -> dict:
+    truth = published(name)
+    rows = truth.experiment(ROWS, seed=seed)
+    if method in OURS:
+        posterior, seconds = timed(lambda: pt.discover(rows, "target", confounders=OURS[method]))
+        model, edges, cpu = posterior.network, best_edges(posterior), seconds.cpu
+    else:
+        edges, cpu = (truth.edges, np.nan) if method == "true graph" else PEERS[method](rows)
+        model = fitted(edges, rows, truth, aware=method not in ("MIIC", "hill climb"))
+    return {"SHD": shd(edges, truth.edges), "total variation": pt.compare(model, truth).total_variation, "seconds": cpu}
+
+
 def _against_peers(names: list[str], peer_names: list[str]) -> None:
-    pt.discover(published("insurance").experiment(500), "target")  # Imports and compilation are not timed.
-    results = []
-    for name in names:
-        truth = published(name)
-        for seed in SEEDS:
-            rows = truth.experiment(ROWS, seed=seed)
-            posterior, seconds = timed(lambda rows=rows: pt.discover(rows, "target"))
-            models = {"ppltrees": (posterior.network, seconds.cpu)}
-            for peer in peer_names:
-                edges, seconds = timed(lambda rows=rows, peer=peer: PEERS[peer](rows))
-                models[peer] = fitted(edges, rows, truth, aware=peer == "aware climb"), seconds.cpu
-            models["true graph"] = fitted(truth.edges, rows, truth, aware=True), np.nan
-            for method, (model, cpu) in models.items():
-                comparison = pt.compare(model, truth)
-                results.append((name, method, comparison.shd, comparison.total_variation, cpu))
-            print(f"{name}, seed {seed}: converged {posterior.converged}", file=sys.stderr, flush=True)
-    frame = pd.DataFrame(results, columns=["network", "method", "SHD", "total variation", "processor seconds"])
-    for measure in frame.dropna(axis=1, how="all").columns[2:]:
-        means = frame.astype({measure: float}).pivot_table(measure, "network", "method", sort=False)
-        if measure == "SHD" and set(SMALLER) <= set(names):
-            means.loc["first five"], means.loc["all"] = means.loc[SMALLER].sum(), means.sum()
-        elif measure == "total variation" and len(names) > 1:
-            means.loc["mean"] = means.mean()
+    warm_up()
+    frame = pd.DataFrame(
+        {"network": name, "method": method, **network_run(name, method, seed)}
+        for name in names
+        for method in (*OURS, *peer_names, "true graph")
+        for seed in SEEDS
+    )
+    for measure in frame.columns[2:]:
+        means = frame.pivot_table(measure, "network", "method", sort=False)
+        means.loc["all"] = means.mean() if measure == "total variation" else means.sum()
         print_table(f"{measure}: {ROWS:,} rows, mean over seeds", means.reset_index().to_dict("records"))
 
 
@@ -57,7 +68,7 @@ def peers() -> None:
 
 def andes() -> None:
     """Without pgmpy, whose climb is slow at this size."""
-    _against_peers(["andes"], ["MIIC"])
+    _against_peers(["andes"], ["bnlearn", "MIIC"])
 
 
 def enco() -> None:
@@ -73,27 +84,23 @@ def enco() -> None:
     print_table("SHD for each seed, with a tenth of ENCO's rows", results)
 
 
-def sachs() -> None:
-    folder, program = data_folder() / "sachs", [sys.executable, "-m", "ppltrees"]
-    with tempfile.TemporaryDirectory() as scratch:
-        saved = Path(scratch) / "sachs.json"
-        command = [*program, "discover", folder / "sachs.interventional.txt", "--interventions", "INT", "-o", saved]
-        found = json.loads(subprocess.run([*command, "--json"], capture_output=True, check=True).stdout)
-        comparison = pt.compare(pt.load(saved), pt.read_table(folder / "reference-edges.csv"))
-    unguarded = pt.discover(folder / "sachs.interventional.txt", "INT", prior={"table_penalty": 0})
-    results = [
-        {"prior": label, "reference edges found": round(17 * each.recall), "SHD": each.shd}
-        for label, each in (("default", comparison), ("table_penalty=0", pt.compare(unguarded, comparison.true_edges)))
-    ]
-    print_table("The real Sachs table", results)
-    print_table("Shifts of Raf", (row for row in found["unexplained_shifts"] if row["variable"] == "Raf"))
+def observed() -> None:
+    results = []
+    for name in SMALLER:
+        truth, runs = published(name), []
+        for seed in SEEDS:
+            posterior = pt.discover(truth.sample(ROWS, seed=seed), None)
+            sure = sure_edges(forecasts(posterior.edge_probabilities, truth.edges))
+            runs.append({"SHD": shd(best_edges(posterior), truth.edges), **sure})
+        results.append({"network": name, **pd.DataFrame(runs).mean()})
+    print_table("With no interventions", results)
 
 
 def missing() -> None:
     results = []
     for name in SMALLER:
         truth, runs = published(name), []
-        for seed in MISSING_SEEDS:
+        for seed in FEW_SEEDS:
             rows = truth.experiment(ROWS, seed=seed)
             holes = np.random.default_rng(seed).random(rows.shape) < 0.1
             holed = rows.mask(holes & (rows.columns != "target"))
@@ -106,6 +113,4 @@ def missing() -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (peers, andes, enco, sachs, missing)}
-    for chosen in sys.argv[1:] or studies:
-        studies[chosen]()
+    run_studies(peers, andes, enco, observed, missing)
