@@ -1,5 +1,7 @@
 """The `ppltrees` command: its subcommands, and how a failure becomes one line and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,8 @@ COMMANDS = {
     "best": "trials",
     "predict": "trials",
     "discover": "discover",
+    "suggest": "planning",
+    "explore-graph": "planning",
     "fit": "fit",
     "query": "questions",
     "average-effect": "questions",
@@ -34,6 +38,7 @@ COMMANDS = {
     "cut-sets": "cut_sets",
     "fixes": "cut_sets",
     "compare": "models",
+    "learning-curve": "planning",
     "show": "models",
     "train": "train",
 }
@@ -90,6 +95,10 @@ for name, module in COMMANDS.items():
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # Imports make many objects that never die, and collecting them takes a quarter of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats
-from ppltrees.graphs.constraints import constraints_on
-from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
 from ppltrees.graphs.parent_sets import Parents
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.scores.base import USUAL, Family, Regimes
-from ppltrees.graphs.scores.logits import LogitScore
-from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.scm.mechanisms.base import Mechanism, MechanismPosterior
 from ppltrees.tables.dataset import Dataset
+
+# The scores load numba, which a saved posterior needs for none of its answers.
+if TYPE_CHECKING:
+    from ppltrees.graphs.scores.weights import FamilyWeights
 
 MOST_COMPLETIONS, MOST_COMPLETED_CELLS = 8, 2**25
 FIRST_SWEEPS, SWEEPS_BETWEEN = 15, 3
@@ -64,7 +64,7 @@ class Fitter:
 
     def afresh(self) -> Fitter:
         """One that has computed nothing yet, and so can be pickled."""
-        return Fitter(self.data, self.regimes, self.graphs, self.prior, self.seed)
+        return type(self)(self.data, self.regimes, self.graphs, self.prior, self.seed)
 
     def rows(self, part: Part) -> Bools:
         conditions, set_by = self.data.conditions, self.data.set_by
@@ -75,7 +75,9 @@ class Fitter:
 
     def __call__(self, part: Part) -> MechanismPosterior:
         """Of the kind with the most evidence. A variable that was always changed is taken as it was found."""
-        weights, rows = self._completions[part.completion], self.rows(part)
+        from ppltrees.graphs.scores.logits import LogitScore
+
+        weights, rows = self.completions[part.completion], self.rows(part)
         rows = rows if rows.any() else ~rows
         kinds = weights.kinds_of(part.family.child)
         if self.data.sizes[part.family.child] and (len(kinds) > 1 or len(part.family.parents) > 1):
@@ -84,7 +86,11 @@ class Fitter:
         return kinds[0].fit(part.family, rows)
 
     @cached_property
-    def _completions(self) -> list[FamilyWeights]:
+    def completions(self) -> list[FamilyWeights]:
+        from ppltrees.graphs.constraints import constraints_on
+        from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
+        from ppltrees.graphs.scores.weights import FamilyWeights
+
         data, random, weights = self.data, np.random.default_rng(self.seed), self._weights
         if weights is None:
             weights = FamilyWeights(filled_at_random(data, random), constraints_on(data), self.prior)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -13,7 +13,9 @@ from ppltrees.base.arrays import Floats
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.parent_sets import Parents, adjacency_of, members
 from ppltrees.graphs.scores.base import CUT, SHIFTED, USUAL, Family, Regimes
-from ppltrees.graphs.scores.weights import FamilyWeights
+
+if TYPE_CHECKING:
+    from ppltrees.graphs.scores.weights import FamilyWeights
 
 # A variable whose regimes are in doubt is averaged over its families in this many draws.
 DRAWS_AVERAGED = 25

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.parent_sets import Parents, members
 from ppltrees.graphs.prior import GraphPrior
-from ppltrees.graphs.scores.terms.features import indicator_coding
 from ppltrees.scm.mechanisms.base import DiscreteMechanism, MechanismPosterior
 from ppltrees.tables.dataset import Dataset
 
@@ -119,6 +118,8 @@ class FamilyScore(ABC):
 
     def predict(self, family: Family, regimes: Regimes) -> Prediction:
         """States are seen as standardised indicators, and numbers as they are, standardised."""
+        from ppltrees.graphs.scores.terms.features import indicator_coding
+
         column, groups = self.data.columns[family.child], [self.rows_in(each) for each in mechanism_groups(regimes)]
         coding = indicator_coding(column, self.data.sizes[family.child]) if self.data.sizes[family.child] else None
         seen = column[None] if coding is None else coding.T.take(column, axis=1)
