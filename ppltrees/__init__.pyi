@@ -8,11 +8,13 @@ from .base.progress import on_progress as on_progress
 from .base.result import Result as Result
 from .cli.progress_bar import show_progress as show_progress
 from .comparison.compare import compare as compare
+from .comparison.curves import learning_curve as learning_curve
 from .formats.files import load as load
 from .formats.files import read_graph as read_graph
 from .formats.files import save as save
 from .formats.fitting import fit as fit
 from .graphs.discover import discover as discover
+from .graphs.explore import explore_graph as explore_graph
 from .graphs.fitting.known.posterior import FittedPosterior as FittedPosterior
 from .graphs.prior import GraphPrior as GraphPrior
 from .graphs.result.posterior import GraphPosterior as GraphPosterior

@@ -1,6 +1,7 @@
 """The project as a whole: its layers, its public names, and the code in its manual and examples."""
 
 import ast
+import functools
 import re
 import runpy
 import sys
@@ -31,9 +32,10 @@ LAYERS = {
         {"parent_sets", "prior"},
         {"draws", "constraints"},
         {"scores", "equivalence"},
-        {"ancestry", "invariance", "search", "fitting", "hidden"},
+        {"ancestry", "invariance", "turns", "search", "fitting", "hidden"},
         {"bayes", "amortized", "result"},
         {"discover"},
+        {"explore"},
     ],
     "ppltrees.graphs.scores": [
         {"terms"},
@@ -44,6 +46,20 @@ LAYERS = {
         {"logits", "censored"},
         {"weights"},
     ],
+    "ppltrees.graphs.result": [
+        {"census", "checks", "conditions", "consensus"},
+        {"models", "network", "summary"},
+        {"inference_data", "planning"},
+        {"posterior"},
+    ],
+    "ppltrees.graphs.result.planning": [{"allocation", "options", "power"}, {"suggest"}],
+    "ppltrees.graphs.search": [
+        {"catalogue", "convergence", "exact"},
+        {"blocks", "candidates"},
+        {"chains"},
+        {"annealing", "sampler"},
+    ],
+    "ppltrees.graphs.fitting": [{"imputation", "replicates"}, {"fitter"}, {"known"}],
     "ppltrees.graphs.hidden": [{"tests"}, {"families"}, {"factors", "mediators"}, {"patterns"}, {"reading"}],
     "ppltrees.studies": [
         {"space", "outcomes", "process", "printed", "drift"},
@@ -168,7 +184,12 @@ LAYERS = {
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@functools.cache
 def imports():
+    return list(each_import())
+
+
+def each_import():
     """(importer, imported) for every import of ours, even inside a function or only for types."""
     files = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("ppltrees/**/*.py")}
     for module, path in files.items():

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ppltrees.base.errors import InputError
-from ppltrees.cli.options import AsJson, Output, Picture, Rows, SeedOption, Sheet, assignments, comma_list
+from ppltrees.cli.options import AsJson, Output, Picture, Rows, SeedOption, Sheet, assignments, comma_list, number
 from ppltrees.cli.output import check_destinations, deliver
 from ppltrees.cli.progress_bar import show_progress
 
@@ -81,6 +81,7 @@ def discover(
     from ppltrees.graphs.discover import discover as discover_graphs
     from ppltrees.tables.encoding import OTHER_COLUMNS, table_label
     from ppltrees.tables.reading import read_table
+    from ppltrees.tables.sheets import DO, has_do_column
 
     tables = [read_table(file, sheet) for file in files]
     columns = NameFinder(tables[0].columns)
@@ -90,15 +91,16 @@ def discover(
     design = [interventions] if interventions else comma_list(reagents)
     left_out = columns.find_all(comma_list(exclude), where="in --exclude")
     if variables is None:
-        chosen = [name for name in columns.names if name not in map(columns.get, design)]
+        held_in = [*map(columns.get, design), *[DO] * has_do_column(tables[0])]
+        chosen = [name for name in columns.names if name not in held_in]
     else:
         chosen = columns.find_all(comma_list(variables), where="in --variables")
     cut_at = {
-        name: [_number("--cuts", cut) for cut in comma_list(text)] for name, text in assignments("--cuts", cuts).items()
+        name: [number("--cuts", cut) for cut in comma_list(text)] for name, text in assignments("--cuts", cuts).items()
     }
-    belief: dict[str, Any] = {name: _number("--prior", text) for name, text in assignments("--prior", prior).items()}
+    belief: dict[str, Any] = {name: number("--prior", text) for name, text in assignments("--prior", prior).items()}
     belief["edges"] = {
-        _edge("--edge-prior", edge): _number("--edge-prior", text)
+        _edge("--edge-prior", edge): number("--edge-prior", text)
         for edge, text in assignments("--edge-prior", edge_prior).items()
     }
     by_label = {table_label(file): table for file, table in zip(files, tables, strict=True)}
@@ -136,13 +138,6 @@ def condition_meanings(options: list[str] | None, columns: tuple[str, ...]) -> d
         is_soft = word.strip().casefold() == SOFT and text not in columns
         meanings[label] = soft(*comma_list(targets)) if is_soft else text
     return meanings or None
-
-
-def _number(option: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError as error:
-        raise InputError(f"{option} takes numbers, not {text!r}") from error
 
 
 def _edge(option: str, text: str) -> tuple[str, str]:

@@ -29,3 +29,10 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
         if pairs.setdefault(name, value) != value:
             raise InputError(f"{option} gives {name!r} two values")
     return pairs
+
+
+def number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers, not {text!r}") from error

@@ -18,7 +18,7 @@ from ppltrees.formats.packing import unpacked_array
 from ppltrees.graphs.bayes import weights_for
 from ppltrees.graphs.constraints import constraints_on
 from ppltrees.graphs.draws import CHAINS, DRAWS_PER_CHAIN, Algorithm, GraphDraws
-from ppltrees.graphs.fitting.fitter import Fits, Fitter
+from ppltrees.graphs.fitting.fitter import Fits, Fitter, Part
 from ppltrees.graphs.parent_sets import NO_PARENT, causal_order, from_adjacency, in_order, trimmed
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.result.census import Census
@@ -26,7 +26,10 @@ from ppltrees.graphs.result.conditions import changes_made
 from ppltrees.graphs.result.consensus import BestGraph
 from ppltrees.graphs.result.network import best_network
 from ppltrees.graphs.result.posterior import GraphPosterior
+from ppltrees.graphs.scores.base import Family
+from ppltrees.graphs.scores.tables import TableScore, table_posterior
 from ppltrees.scm.domain import MISSING, Domain
+from ppltrees.scm.mechanisms.base import MechanismPosterior
 from ppltrees.tables.columns import MAX_STATES
 from ppltrees.tables.dataset import Dataset
 from ppltrees.tables.encoding import MAX_VARIABLES, Reading
@@ -50,6 +53,23 @@ class ArraysRecord(Record):
     graphs: str
     edge_probabilities: str
     unorientable: str
+
+
+class FitterOfVersion1(Fitter):
+    """The file has the rows and not the tables, so its answers depend on the prior that they were then given."""
+
+    def __call__(self, part: Part) -> MechanismPosterior:
+        data, child = self.completions[part.completion].data, part.family.child
+        score = TableScore(data, self.prior)
+        if self.prior.strength is not None:
+            return score.fit(part.family, self.rows(part))
+        counts, seen = (
+            score.counts(part.family, self.rows(part)),
+            score.counts(Family(child, ()), data.natural(child)) + 1,
+        )
+        rows_a_setting = counts.sum(axis=-1).mean()
+        concentrations = [0.25, 1, 3, *(each for each in (10, 40, 160) if each <= rows_a_setting / 4)]
+        return table_posterior(counts, np.outer(concentrations, seen / seen.sum()))
 
 
 class GraphPosteriorDocument(Document):
@@ -88,7 +108,7 @@ class GraphPosteriorDocument(Document):
             from_adjacency(causes), data, constraints_on(data, context), np.random.default_rng(self.seed)
         )
         changes = replace(changes_made(weights, draws, from_adjacency(causes)), regimes=weights.regime_prior.declared)
-        fitter = Fitter(data, changes.regimes, draws.flat, self.prior, self.seed)
+        fitter = FitterOfVersion1(data, changes.regimes, draws.flat, self.prior, self.seed)
         census = Census.of(data, Reading(self.interventions, context=context, notes=tuple(self.notes)))
         network = partial(best_network, best, fitter, {})
         return GraphPosterior(

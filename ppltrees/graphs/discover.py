@@ -28,6 +28,7 @@ from ppltrees.graphs.result.consensus import BestGraph, median_graph, mended
 from ppltrees.graphs.result.network import best_network
 from ppltrees.graphs.result.posterior import GraphPosterior
 from ppltrees.graphs.scores.weights import FamilyWeights
+from ppltrees.graphs.turns import tested_turns
 from ppltrees.tables.columns import Bins
 from ppltrees.tables.counts import with_amounts
 from ppltrees.tables.dataset import Dataset
@@ -77,7 +78,7 @@ def discover(
     if method == "bayes":
         draws, scores = bayesian_graphs(data, constraints, belief, algorithm, random)
         unorientable, hinted = open_directions(draws, scores)
-        draws = evened_out(draws, unorientable, hinted, random)
+        draws = evened_out(draws, unorientable, hinted, random, tested_turns(draws, scores, unorientable))
         links = mended(median_graph(draws, constraints.required), draws.edge_probabilities, scores)
     else:
         from ppltrees.graphs.amortized import amortized_graphs

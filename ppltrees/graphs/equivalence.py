@@ -5,53 +5,32 @@ import numpy as np
 from ppltrees.base.arrays import Bools
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.parent_sets import adjacency_of, from_adjacency, joined
-from ppltrees.simulation.equivalence import walk_equivalents
+from ppltrees.simulation.equivalence import Turns, walk_equivalents
 
 # The prior chance that such hints say nothing of the directions. A lone edge then reaches 0.85 at most.
 HINTS_MISLEAD = 0.3
 
 
-def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
-    """The edges of `graph`, (cause, effect), that are turned in some graph that the design cannot tell from it.
-
-    An arrow stays only while a collider, a cycle or an intervention protects it: this is the essential graph.
-    """
-    linked, arrows = graph | graph.T, graph.copy()
-    apart = ~linked & ~np.eye(len(graph), dtype=bool)
-    while True:
-        loose = []
-        for cause, effect in np.argwhere(arrows & unorientable):
-            others = arrows[:, effect]
-            beside = np.flatnonzero(others & linked[cause] & ~arrows[cause] & ~arrows[:, cause])
-            protected = (
-                (arrows[:, cause] & apart[effect]).any()
-                or (others & (apart[cause] | arrows[cause])).any()
-                or apart[np.ix_(beside, beside)].any()
-            )
-            if not protected:
-                loose.append((cause, effect))
-        if not loose:
-            return graph & ~arrows
-        arrows[tuple(np.transpose(loose))] = False
-
-
-def evened_out(draws: GraphDraws, unorientable: Bools, hinted: Bools, random: np.random.Generator) -> GraphDraws:
+def evened_out(
+    draws: GraphDraws, unorientable: Bools, hinted: Bools, random: np.random.Generator, turns: Turns | None = None
+) -> GraphDraws:
     """Each draw replaced by a random one that the design cannot tell from it.
 
     A direction that is only `hinted` at, as by the shape of a regression, is evened out in just some of the draws:
-    that may make it likely, but never sure.
+    that may make it likely, but never sure. The pairs of the `turns` are turned by their odds.
     """
     before, linked = draws.flat, draws.edge_probabilities + draws.edge_probabilities.T
-    if not (unorientable & (linked > 0)).any():
+    loose = unorientable if turns is None else unorientable | turns.pairs
+    if not (loose & (linked > 0)).any():
         return draws
     by_tables = unorientable & ~hinted
     distrusted = random.permutation(len(before)) < HINTS_MISLEAD * len(before)
     after, shares = [], np.zeros(linked.shape)
     for parents, free in zip(before, distrusted, strict=True):
         graph = np.ascontiguousarray(adjacency_of(parents))
-        shares += walk_equivalents(graph, unorientable if free else by_tables, random)
+        shares += walk_equivalents(graph, unorientable if free else by_tables, random, turns)
         after.append(from_adjacency(graph)[None])
     # A link's probability is known better than from these draws, so only the way that it points is taken from them.
-    turned = unorientable & (shares + shares.T > 0)
+    turned = loose & (shares + shares.T > 0)
     pointed = linked * shares / np.where(turned, shares + shares.T, 1)
     return draws.with_graphs(joined(after), np.where(turned, pointed, draws.edge_probabilities))

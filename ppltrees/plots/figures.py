@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from ppltrees.base.description import Described
 from ppltrees.base.errors import InputError, TrustWarning, unknown_name
 from ppltrees.base.storage import PathLike, check_replaceable, write_bytes
@@ -30,16 +32,20 @@ PICTURES = {
     },
     "graph-posterior": {"graph": "graphs.draw_posterior", "matrix": "graphs.draw_edge_matrix"},
     "fitted-posterior": {"effects": "effects.draw_effects", "graph": "effects.draw_fitted_graph"},
+    "learning-curve": {"curves": "curves.draw_learning_curve"},
     "tree-comparison": {"predictions": "comparison.draw_tree_comparison"},
     "network-comparison": {"interventions": "comparison.draw_network_comparison"},
 }
 
 
 def plot(thing: object, path: PathLike | None = None, *, kind: str | None = None) -> Figure:
-    """A matplotlib figure of a model, a learner's result or a comparison, saved to `path` if that is given."""
-    kinds = PICTURES.get(thing.kind) if isinstance(thing, Described) else None
+    """A matplotlib figure of a model, a result, a comparison or a learning curve, saved to `path` if that is given."""
+    is_curve = isinstance(thing, pd.DataFrame) and {"learner", "design", "size"} <= set(thing.columns)
+    kinds = PICTURES.get(thing.kind if isinstance(thing, Described) else "learning-curve" * is_curve)
     if kinds is None:
-        raise InputError(f"plot takes a model, a learner's result or a comparison, not a {type(thing).__name__}")
+        raise InputError(
+            f"plot takes a model, a learner's result, a comparison or a learning curve, not a {type(thing).__name__}"
+        )
     if kind is not None and kind not in kinds:
         raise unknown_name("kind of picture", kind, kinds, f"for a {type(thing).__name__}")
     if path is not None:

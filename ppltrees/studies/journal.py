@@ -29,7 +29,7 @@ from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.storage import PathLike, check_writable, holds_journal, write_bytes
 from ppltrees.scm.domain import NUMBERS, ON_OFF, Domain
 from ppltrees.studies.outcomes import MAX_TRIALS_A_ROW
-from ppltrees.studies.space import Space
+from ppltrees.studies.space import OPEN, Space
 
 # Version 2 added levels, partial settings, the purpose, and outcomes that are numbers or rows.
 JOURNAL_VERSION = 2
@@ -86,6 +86,8 @@ class Header(Line):
 
     @cached_property
     def space(self) -> Space:
+        if self.partial and not self.inputs:
+            return OPEN
         domains = dict.fromkeys(Space.of(self.inputs).names, ON_OFF)
         for name, levels in (self.levels or {}).items():
             domains[name] = NUMBERS if levels.states is None else Domain.of(levels.states, name, levels.ordered)

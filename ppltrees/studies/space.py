@@ -127,7 +127,7 @@ class Space:
     def holds(self, stored: Stored) -> bool:
         """Whether this could have come from `store`."""
         if not isinstance(stored, str):
-            return self.partial and stored.keys() <= self.by_name.keys()
+            return self.partial and (self == OPEN or stored.keys() <= self.by_name.keys())
         if self._is_plain:
             return len(stored) == len(self) and not stored.strip("01")
         codes = stored.split(",") if self._needs_commas else stored
@@ -159,11 +159,17 @@ class Space:
 
     def _checked(self, setting: Mapping[str, Any]) -> Setting:
         """A partial setting with each value as its domain spells it, in the order of the inputs."""
+        if self == OPEN:
+            return dict(setting)
         for name in setting.keys() - self.by_name.keys():
             raise unknown_name("input", name, self.names)
         codes = {name: domain.code(setting[name], name) for name, domain in self.by_name.items() if name in setting}
         states = {name: self.by_name[name].states for name in codes}
         return {name: levels[code] if (levels := states[name]) else code for name, code in codes.items()}
+
+
+# For a system whose variables are not known before it runs: a setting may name anything.
+OPEN = Space((), (), partial=True)
 
 
 def _off_first(domain: Domain) -> Domain:

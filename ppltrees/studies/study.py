@@ -80,7 +80,7 @@ class Study(Described, Generic[Learned]):
         given = None if inputs is None else Space.of(inputs)
         with self._journal.locked():
             stored = self._journal.header
-            self.space = self._same_space(given, stored.space) if stored else given or Space.of(())
+            self.space = self._same_space(given, stored.space) if stored else Space.of(() if given is None else given)
             (self._outcome,) = distinct_names("outcome", [outcome or (stored.outcome if stored else FAILED)])
             if self._outcome in self.space.by_name and not self.space.partial:
                 raise InputError(f"{self._outcome!r} holds the outcomes, so it cannot be an input too")

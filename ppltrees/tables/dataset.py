@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ppltrees.base.arrays import Bools, Ints
 from ppltrees.scm.domain import MISSING, Codes, Domain
@@ -87,9 +88,25 @@ class Dataset:
         seen = self.columns[variable][usable]
         return bool(len(seen) and seen.min() < seen.max())
 
+    def as_frame(self) -> pd.DataFrame:
+        """With a column "target" that names what each row set."""
+        cells = {
+            name: pd.Series(domain.decode(column)).mask(self.missing(at))
+            for at, (name, domain, column) in enumerate(zip(self.names, self.domains, self.columns, strict=True))
+        }
+        targets = np.array([";".join(each.hard) for each in self.conditions.interventions], dtype=object)
+        return pd.concat([pd.DataFrame(cells), pd.Series(targets[self.conditions.of_row], name="target")], axis=1)
+
     def take(self, rows: Ints | Bools) -> Dataset:
         conditions = replace(self.conditions, of_row=self.conditions.of_row[rows])
         return Dataset(self.names, self.domains, tuple(column[rows] for column in self.columns), conditions)
+
+    def without(self, rows: Bools) -> Dataset:
+        """The other rows, and only the conditions that they have."""
+        taken, design = self.take(~rows), self.conditions
+        kept, of_row = np.unique(taken.conditions.of_row, return_inverse=True)
+        labels, interventions = ([each[at] for at in kept] for each in (design.labels, design.interventions))
+        return replace(taken, conditions=Conditions(tuple(labels), tuple(interventions), of_row.astype(np.int32)))
 
 
 def marked(targets: Sequence[Sequence[str]], names: Sequence[str]) -> Bools:

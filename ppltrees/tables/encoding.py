@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.arguments import distinct_names
+from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.base.names import NameFinder
 from ppltrees.base.storage import PathLike
@@ -21,6 +22,7 @@ from ppltrees.tables import targets
 from ppltrees.tables.columns import Bins, Column, bins_of, read_column
 from ppltrees.tables.dataset import Conditions, Dataset
 from ppltrees.tables.reading import read_table
+from ppltrees.tables.sheets import DO, has_do_column, with_do_column
 
 Table = pd.DataFrame | PathLike
 Tables = Table | Sequence[Table] | Mapping[str, Table]
@@ -67,9 +69,12 @@ def encode_table(
     """The arguments are those of `discover`."""
     if not isinstance(conditions, Mapping | None):
         raise InputError(f"conditions maps each label to its targets, but got {conditions!r}")
-    frame, interventions, conditions = one_frame(table, interventions, conditions)
+    frame, labelled_by, conditions = one_frame(table, interventions, conditions)
     finder = NameFinder(frame.columns)
-    design, source, held_in = _design(frame, interventions, conditions)
+    design, source, held_in = _design(frame, labelled_by, conditions)
+    if DO not in held_in and has_do_column(frame):
+        source = f"{source}, and column {DO!r}" if held_in or design.interventions[0] else f"targets in column {DO!r}"
+        design, held_in = with_do_column(design, frame), (*held_in, DO)
     roles = {"context": context, "randomized": randomized}
     exogenous = {
         role: finder.find_all(() if each is None else each, where=f"in {role}") for role, each in roles.items()
@@ -90,8 +95,24 @@ def encode_table(
         notes.append(f"Left out because every cell is missing: {listed(blank)}.")
     domains, codes, _ = zip(*columns.values(), strict=True)
     kept = {role: tuple(name for name in each if name in columns) for role, each in exogenous.items()}
-    reading = Reading(source, finder.names, held_in, kept["context"], kept["randomized"], answer_bins, tuple(notes))
-    return Dataset(tuple(columns), domains, codes, design), reading
+    data = Dataset(tuple(columns), domains, codes, design)
+    if (unfilled := _unfilled(data)).any():
+        notes.append(f"{unfilled.sum():,} rows were left out, because nothing was measured in them.")
+        data = data.without(unfilled)
+    # A column of labels that was added here is no part of the user's layout.
+    header = finder.names[:-1] if labelled_by is not interventions else finder.names
+    return data, Reading(source, header, held_in, kept["context"], kept["randomized"], answer_bins, tuple(notes))
+
+
+def _unfilled(data: Dataset) -> Bools:
+    """Rows that hold only the values that they set, as the unused lines of a sheet do."""
+    measured, blank = np.zeros(data.rows, dtype=bool), np.zeros(data.rows, dtype=bool)
+    for variable in range(len(data.names)) if data.missing_counts.any() else ():
+        measured |= data.natural(variable) & ~data.missing(variable)
+        blank |= data.missing(variable)
+    if blank.all() and not measured.any():
+        raise InputError("the table has no row in which anything was measured")
+    return blank & ~measured
 
 
 def _columns(
@@ -127,21 +148,23 @@ def one_frame(
 ) -> tuple[pd.DataFrame, Design, Mapping[Any, Any] | None]:
     """Several tables are stacked. Labelled ones, and files whose names `conditions` lists, are a condition each."""
     if not isinstance(table, Mapping | list | tuple):
-        return _frame(table), interventions, conditions
+        return as_table(table), interventions, conditions
     parts = list(table.values() if isinstance(table, Mapping) else table)
     if not parts or not all(isinstance(each, pd.DataFrame | str | os.PathLike) for each in parts):
         raise InputError("several tables must be DataFrames or paths, in a list or a mapping from labels")
     named = (f"table {at}" if isinstance(each, pd.DataFrame) else table_label(each) for at, each in enumerate(parts, 1))
     labels = list(table if isinstance(table, Mapping) else named)
-    frames = [_frame(each) for each in parts]
-    stacked = _stacked(frames, labels)
+    frames = [as_table(each) for each in parts]
+    stacked = _stacked(frames, labels, [DO, *([interventions] if isinstance(interventions, str) else ())])
     if interventions is not None or (conditions is None and not isinstance(table, Mapping)):
         return stacked, interventions, conditions
     column = TABLE_LABEL
     while column in stacked:
         column += "_"
     stacked[column] = np.repeat(np.array(labels, dtype=object), list(map(len, frames)))
-    return stacked, column, dict.fromkeys(labels) if conditions is None else conditions
+    # A filled sheet says in its own column what it set.
+    unlisted = [label for label, each in zip(labels, frames, strict=True) if conditions is None or has_do_column(each)]
+    return stacked, column, {**dict.fromkeys(unlisted), **(conditions or {})}
 
 
 def table_label(path: PathLike) -> str:
@@ -149,18 +172,25 @@ def table_label(path: PathLike) -> str:
     return Path(Path(path).name.removesuffix(".gz")).stem
 
 
-def _stacked(frames: Sequence[pd.DataFrame], labels: Sequence[object]) -> pd.DataFrame:
-    """Every table must have the first one's columns, in any order and letter case."""
-    finder, aligned = NameFinder(frames[0].columns), []
+def _stacked(frames: Sequence[pd.DataFrame], labels: Sequence[object], optional: Sequence[str]) -> pd.DataFrame:
+    """Every table must have the first one's columns, in any order and letter case, but for the `optional` ones."""
+    first = NameFinder(frames[0].columns)
+    optional = [first.get(name) or name for name in optional]
+    finder, aligned = NameFinder(dict.fromkeys([*first.names, *optional])), []
     for frame, label in zip(frames, labels, strict=True):
         names = finder.find_all(frame.columns, where=f"in {label}, which {labels[0]} lacks")
-        if lacking := [name for name in finder.names if name not in names]:
+        if lacking := [name for name in first.names if name not in {*names, *optional}]:
             raise InputError(f"{label} lacks the column {listed(lacking)}, which {labels[0]} has")
         aligned.append(frame.set_axis(names, axis=1))
-    return pd.concat(aligned, ignore_index=True)
+    # A column's declared states are kept, though a later table has it as plain text.
+    declared = {name: each.dtype for name, each in aligned[0].items() if isinstance(each.dtype, pd.CategoricalDtype)}
+    stacked = pd.concat(aligned, ignore_index=True)
+    return stacked.astype(
+        {name: dtype for name, dtype in declared.items() if stacked[name].dropna().isin(dtype.categories).all()}
+    )
 
 
-def _frame(table: object) -> pd.DataFrame:
+def as_table(table: object) -> pd.DataFrame:
     frame = read_table(table) if isinstance(table, str | os.PathLike) else table
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"the table must be a DataFrame or the path of a file, not {type(table).__name__}")

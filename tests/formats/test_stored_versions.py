@@ -17,7 +17,7 @@ def test_results_of_version_1_open():
     assert (found.verified, found.queries, found.predict({"a": 1, "b": 1, "c": 0})[0]) == (True, 8, 0.75)
     assert trees.predict({"a": 1, "b": 1})[0] == pytest.approx(0.75, abs=0.05)
     assert graphs.network.edges == [("a", "b")]
-    assert graphs.query("b", do={"a": 1})[1] == pytest.approx(0.75, abs=0.08)
+    assert graphs.query("b", do={"a": 1})[1] == pytest.approx(0.7218411160554561)  # As that version answered.
 
 
 def test_a_journal_of_version_1_resumes(tmp_path):

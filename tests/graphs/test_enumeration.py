@@ -14,8 +14,9 @@ import ppltrees as pt
 from ppltrees.graphs.bayes import bayesian_graphs
 from ppltrees.graphs.constraints import constraints_on
 from ppltrees.graphs.draws import GraphDraws
-from ppltrees.graphs.equivalence import evened_out, reversible_edges
+from ppltrees.graphs.equivalence import evened_out
 from ppltrees.graphs.parent_sets import edge_shares, from_adjacency
+from ppltrees.graphs.result.consensus import reversible_edges
 from ppltrees.graphs.scores.base import Family
 from ppltrees.graphs.scores.regression import RegressionScore
 from ppltrees.graphs.scores.tables import TableScore

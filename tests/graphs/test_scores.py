@@ -59,7 +59,7 @@ def test_a_tables_evidence_is_that_of_its_pyro_model(strength):
         pyro.sample("cells", dist.Categorical(table[tuple(causes)]).to_event(1), obs=child)
 
     terms = []
-    for pseudo_counts in torch.tensor(posterior.priors):
+    for pseudo_counts in torch.tensor(score._evidence_by_level(5, posterior.counts.reshape(6, 3))[0]):
         joint = pyro.poutine.trace(model).get_trace(pseudo_counts).log_prob_sum()
         after = dist.Dirichlet(pseudo_counts + torch.tensor(posterior.counts)).log_prob(point).sum()
         # The adaptive prior is centred on the column's own frequencies, and pays for having seen them.

@@ -20,6 +20,8 @@ FEWEST_MEMBERS, MOST_MEMBERS, MOST_KNOTS = 4, 40, 200
 MOST_FACTORS = 3
 # No real factor is exactly linear: correlations are trusted only to this, however many rows there are.
 SLACK = 0.04
+# Correlations must carry this share of the knot's dependence, or they cannot speak for it.
+LINEAR_SHARE = 0.8
 # A pattern may make a hidden cause likely, but never sure.
 MOST_CHANCE = 0.9
 FITTING_ROUNDS, LEAST_UNIQUENESS = 200, 1e-3
@@ -45,11 +47,13 @@ def _knots(graph: nx.Graph) -> list[list[int]]:
 
 def _gain(families: Families, knot: list[int], edges: Bools, edge_price: float) -> float:
     """The log odds, by BIC, of the best number of factors against the edges. A loading costs as much as an edge."""
-    residuals = _residuals(families, knot)
+    residuals, dependence = _residuals(families, knot)
     size, rows = residuals.shape
     if rows <= 4 * size or not residuals.std(axis=1).all():
         return -math.inf
     correlations = (1 - LEAST_UNIQUENESS) * np.corrcoef(residuals) + LEAST_UNIQUENESS * np.eye(size)
+    if (size - _edges_loss(correlations, edges)) / 2 < LINEAR_SHARE * dependence:
+        return -math.inf
     worth = 1 / (1 / rows + SLACK**2)
     price = edge_price + math.log(worth) / 2
     by_edges = worth / 2 * _edges_loss(correlations, edges) + price * edges.sum()
@@ -62,8 +66,11 @@ def _gain(families: Families, knot: list[int], edges: Bools, edge_price: float) 
     return float(by_edges - min(by_factors, default=math.inf))
 
 
-def _residuals(families: Families, knot: list[int]) -> Floats:
-    """(members, rows): what the causes outside the knot leave of each. States take their most shared direction."""
+def _residuals(families: Families, knot: list[int]) -> tuple[Floats, float]:
+    """(members, rows): what the causes outside the knot leave of each. States take their most shared direction.
+
+    With it, the nats in each row that the members' own mechanisms go on to explain.
+    """
     usual = [families.usual[member] for member in knot]
     rows = np.flatnonzero(np.all([families.follows(family) for family in usual], axis=0))
     outside = sorted({parent for family in usual for parent in family.parents} - set(knot))
@@ -81,7 +88,13 @@ def _residuals(families: Families, knot: list[int]) -> Floats:
     left = left - np.linalg.lstsq(causes @ causes.T, causes @ left.T)[0].T @ causes
     owner = np.repeat(np.arange(len(knot)), [len(each) for each in seen])
     parts = [(left[owner == member], left[owner != member]) for member in range(len(knot))]
-    return np.array([np.linalg.svd(own @ others.T)[0][:, 0] @ own for own, others in parts])
+    noises = [np.subtract(*families.prediction(family))[:, rows] for family in usual]
+    dependence = sum(_log_spread(own) - _log_spread(noise) for (own, _), noise in zip(parts, noises, strict=True))
+    return np.array([np.linalg.svd(own @ others.T)[0][:, 0] @ own for own, others in parts]), dependence
+
+
+def _log_spread(values: Floats) -> float:
+    return float(np.linalg.slogdet(values @ values.T / max(values.shape[1], 1) + 1e-6 * np.eye(len(values)))[1] / 2)
 
 
 def _edges_loss(correlations: Floats, edges: Bools) -> float:

@@ -30,7 +30,7 @@ def mediator_chances(families: Families, untested: Bools) -> Floats:
     size = len(untested)
     density = sum(len(family.parents) for family in families.usual) / max(size * (size - 1) / 2, 1)
     by_chance = np.clip(density, SHARED_BY_CHANCE, SHARED)
-    links = [(cause, effect) for cause, effect in np.argwhere(untested).tolist() if families.usual[cause].parents]
+    links = [(cause, effect) for cause, effect in np.argwhere(untested).tolist() if _could_measure(families, cause)]
     odds = np.array(
         [_odds(families, families.usual[cause], families.usual[effect], by_chance) for cause, effect in links]
     )
@@ -42,6 +42,11 @@ def mediator_chances(families: Families, untested: Bools) -> Floats:
         mediated / either
     )
     return np.asarray(np.maximum(chances, chances.T))
+
+
+def _could_measure(families: Families, variable: int) -> bool:
+    """A number with causes. States are too coarse to stand in for what they measure."""
+    return not families.data.sizes[variable] and bool(families.usual[variable].parents)
 
 
 def _odds(families: Families, first: Family, second: Family, by_chance: float) -> float:

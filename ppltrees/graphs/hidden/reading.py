@@ -27,7 +27,9 @@ from ppltrees.graphs.parent_sets import (
     in_order,
     members,
     most_typical,
+    padded,
     scrambled,
+    trimmed,
 )
 from ppltrees.graphs.scores.base import Family
 from ppltrees.graphs.scores.weights import FamilyWeights
@@ -42,6 +44,8 @@ ALSO_A_CAUSE = 0.2
 # Links less probable than the first are not tested, and only those above the second serve as instruments.
 WORTH_TESTING, WORTH_USING = 0.1, 0.5
 TESTS_A_VARIABLE = 10
+# A link is no cause if it keeps under this share of its probability. This many rows that set a variable test it.
+REFUTED, ROWS_THAT_TEST = 0.25, 50
 
 
 class Case(NamedTuple):
@@ -54,6 +58,32 @@ class Case(NamedTuple):
 
 
 def read_links(draws: GraphDraws, weights: FamilyWeights, random: np.random.Generator) -> GraphDraws:
+    read = _read(draws, weights, random)
+    turned = _with_lone_links_turned(draws, read, weights)
+    return read if turned is draws else _read(turned, weights, random)
+
+
+def _with_lone_links_turned(draws: GraphDraws, read: GraphDraws, weights: FamilyWeights) -> GraphDraws:
+    """A child whose only link is no cause may itself be the cause. Only setting it tells that from a confounder."""
+    graphs, probabilities, data = (
+        padded(draws.flat, draws.flat.shape[-1] + 1),
+        draws.edge_probabilities.copy(),
+        weights.data,
+    )
+    untested = weights.constraints.either_way & (data.conditions.sizes @ data.set_by < ROWS_THAT_TEST)
+    refuted = untested & (probabilities > 0.5) & (read.edge_probabilities < REFUTED * probabilities)
+    for parent, child in np.argwhere(refuted & (probabilities.sum(axis=0) < probabilities + 0.5)).tolist():
+        lone = (graphs[:, child, 0] == parent) & (graphs[:, child, 1] == NO_PARENT)
+        graphs = padded(graphs, graphs.shape[-1] + 1)
+        graphs[lone, child, 0], graphs[lone, parent, -1] = NO_PARENT, child
+        graphs, share = in_order(graphs), min(lone.mean(), probabilities[parent, child])
+        probabilities[parent, child] -= share
+        probabilities[child, parent] += share
+    changed = (probabilities != draws.edge_probabilities).any()
+    return draws.with_graphs(trimmed(graphs), probabilities) if changed else draws
+
+
+def _read(draws: GraphDraws, weights: FamilyWeights, random: np.random.Generator) -> GraphDraws:
     graphs, size = draws.flat, weights.size
     # A graph with one link less is likelier by the odds against an edge.
     absence = -weights.prior.log_size_weights(size)[1]

@@ -31,6 +31,8 @@ UNTESTED_SHARE = np.array([0.5, SHARES[BOTH, 0] / np.sqrt(2)])
 # The readings of this many parents are weighed together, with the others' held at their likeliest.
 MOST_TOGETHER, MOST_FEATURES_TOGETHER = 4, 16
 FEWEST_ROWS_FOR_A_NOISE = 10
+# The mean of a few rows is far from normal, most of all for a rare state. So this many that set a parent count half.
+HALF_WEIGHT_STATES, HALF_WEIGHT_NUMBERS = 20, 5
 # A row whose state is nearly certain must not outweigh the rest, since its misfit is no smaller.
 LEAST_VARIANCE = 0.5
 # A share of a dependence that is nearly 0 has no bound.
@@ -77,9 +79,8 @@ class Regression:
         self._values = [np.arange(start, end) for start, end in pairwise(ends)]
         self._noises = [each + len(values) - len(intercepts) for each in self._values]
         self._naturals = [each + len(noises) for each in self._noises]
-        weights, whitening = self._noise(
-            _variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1])
-        )
+        sizes = _variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1])
+        weights, whitening = self._noise(sizes, HALF_WEIGHT_STATES if is_discrete else HALF_WEIGHT_NUMBERS)
         weighted = self.columns * weights
         self._gram, self._shared = weighted @ self.columns.T, weighted @ self.response.T @ whitening
         self._unwhitening = np.linalg.pinv(whitening)
@@ -144,7 +145,7 @@ class Regression:
         of_causes = self._noises[0][0]
         return np.asarray(self.response - (weights[:of_causes] @ self._unwhitening).T @ self.columns[:of_causes])
 
-    def _noise(self, sizes: Floats) -> tuple[Floats, Floats]:
+    def _noise(self, sizes: Floats, doubt: int) -> tuple[Floats, Floats]:
         """A weight for each row, and what makes the outputs' noise standard. `sizes` are the rows' relative variances.
 
         Setting a confounded parent hides what it told of the hidden cause, so those rows are noisier.
@@ -156,7 +157,7 @@ class Regression:
         squares, weights = np.square(whitening.T @ residuals).mean(axis=0) / sizes, np.ones(residuals.shape[1])
         for rows in (each.was_set for each in self.parents):
             variance = (squares[rows].sum() + FEWEST_ROWS_FOR_A_NOISE) / (rows.sum() + FEWEST_ROWS_FOR_A_NOISE)
-            weights[rows] = np.minimum(weights[rows], 1 / variance)
+            weights[rows] = np.minimum(weights[rows], rows.sum() / (rows.sum() + doubt) / variance)
         return weights / sizes, whitening
 
     def _variances(self, readings: Links) -> Floats:

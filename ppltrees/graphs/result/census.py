@@ -13,6 +13,7 @@ from ppltrees.scm.domain import Domain
 from ppltrees.scm.interventions import Intervention
 from ppltrees.tables.dataset import Dataset, marked
 from ppltrees.tables.encoding import Reading
+from ppltrees.tables.sheets import DO, do_cell
 
 
 class ColumnCount(NamedTuple):
@@ -82,3 +83,18 @@ class Census:
     @cached_property
     def spread_by(self) -> Bools:
         return marked([each.spread for each in self.conditions], self.names)
+
+    def marks_for(self, target: str | None) -> dict[str, object]:
+        """The cells that say, in the table's own way if it has one, that a new row set this target, or none."""
+        design, source = (
+            [name for name in self.reading.design if name != DO and name in self.reading.header],
+            self.reading.source,
+        )
+        if source.startswith("names"):
+            return {design[0]: target}
+        if source.startswith("column numbers"):
+            return {design[0]: 0 if target is None else [*self.reading.header, target].index(target) + 1}
+        # Otherwise the row has the labels or reagents of a control, if there was one.
+        controls = [each.label for each in self.conditions if not each.intervention]
+        blank = 0 if source.startswith("reagents") else next(iter(controls), None)
+        return {**dict.fromkeys(design, blank), DO: do_cell([target] if target else [])}

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.parent_sets import causal_order, descendants, from_adjacency, most_typical
-from ppltrees.graphs.scores.weights import FamilyWeights
+
+if TYPE_CHECKING:
+    from ppltrees.graphs.scores.weights import FamilyWeights
 
 CLEAR_DIRECTION = 0.9
 # Rivals that copy one another share a link's probability. An edge with this gain in log score restores the link.
@@ -28,9 +31,12 @@ class BestGraph:
     def of(cls, links: Bools, before: GraphDraws, read: GraphDraws) -> BestGraph:
         """`links` is a graph of dependence, and `read` the draws `before` with their links read."""
         causal = read.edge_probabilities + read.edge_probabilities.T
-        causes = links & (2 * causal >= before.linked)
+        turned = (before.edge_probabilities > 0.5) & (read.edge_probabilities.T > 0.5)
+        causes = links & (2 * causal >= before.linked) & ~turned
         reaches = descendants(from_adjacency(causes))
-        for cause, effect in np.argwhere((read.edge_probabilities > 0.5) & (before.linked <= 0.5) & ~links):
+        for cause, effect in np.argwhere(
+            (read.edge_probabilities > 0.5) & ((before.linked <= 0.5) | turned.T) & ~links
+        ):
             if not reaches[effect, cause]:
                 _link(causes, reaches, cause, effect)
         return cls(causes, (links | links.T) & (2 * read.confounded > before.linked))
@@ -91,3 +97,27 @@ def mended(graph: Bools, probabilities: Floats, weights: FamilyWeights) -> Bools
 def _link(graph: Bools, reaches: Bools, cause: int, effect: int) -> None:
     graph[cause, effect] = True
     reaches[reaches[:, cause]] |= reaches[effect]
+
+
+def reversible_edges(graph: Bools, unorientable: Bools) -> Bools:
+    """The edges of `graph`, (cause, effect), that are turned in some graph that the design cannot tell from it.
+
+    An arrow stays only while a collider, a cycle or an intervention protects it: this is the essential graph.
+    """
+    linked, arrows = graph | graph.T, graph.copy()
+    apart = ~linked & ~np.eye(len(graph), dtype=bool)
+    while True:
+        loose = []
+        for cause, effect in np.argwhere(arrows & unorientable):
+            others = arrows[:, effect]
+            beside = np.flatnonzero(others & linked[cause] & ~arrows[cause] & ~arrows[:, cause])
+            protected = (
+                (arrows[:, cause] & apart[effect]).any()
+                or (others & (apart[cause] | arrows[cause])).any()
+                or apart[np.ix_(beside, beside)].any()
+            )
+            if not protected:
+                loose.append((cause, effect))
+        if not loose:
+            return graph & ~arrows
+        arrows[tuple(np.transpose(loose))] = False

@@ -7,27 +7,30 @@ from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.chains import Diagnostics
 from ppltrees.base.description import Description
-from ppltrees.base.errors import listed
+from ppltrees.base.errors import InputError, listed
 from ppltrees.base.result import Result
-from ppltrees.graphs.draws import GraphDraws
-from ppltrees.graphs.equivalence import reversible_edges
+from ppltrees.base.seeds import Seed, generator
+from ppltrees.graphs.draws import BOTH, CAUSE, GraphDraws
 from ppltrees.graphs.fitting.fitter import Fits
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.result import summary
 from ppltrees.graphs.result.census import Census
 from ppltrees.graphs.result.conditions import Changes, Shift
-from ppltrees.graphs.result.consensus import BestGraph
+from ppltrees.graphs.result.consensus import BestGraph, reversible_edges
 from ppltrees.graphs.result.models import Models
+from ppltrees.graphs.result.planning.options import Question, Settable
 from ppltrees.scm.domain import Domain
 from ppltrees.scm.draws import Draw
 from ppltrees.scm.network import Network
 from ppltrees.scm.queries.orientation import edges_that_matter
 from ppltrees.scm.queries.posterior import PosteriorQuestions
+from ppltrees.tables.sheets import blank_sheet
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -111,6 +114,40 @@ class GraphPosterior(Result[Network], PosteriorQuestions):
         domains = {**self.variable_domains, **self.bins}
         return {name: domain.cuts for name, domain in domains.items() if domain.cuts and domain.numbers is None}
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """The rows as they were read, with a column "target" that names what each one set."""
+        if self.fits.fitter is None:
+            raise InputError("this posterior was saved without its rows; save it with rows=True (--rows) to keep them")
+        return self.fits.fitter.data.as_frame()
+
+    def suggest(
+        self,
+        rows: int = 96,
+        settable: Settable = None,
+        question: Question = None,
+        *,
+        costs: Mapping[str, float] | None = None,
+        max_conditions: int | None = None,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """The next interventions: `target`, `value`, how many of the `rows`, and `why`.
+
+        settable: the variables that can be set, or a mapping from each to its possible values. By default, any.
+        question: (cause, effect), or the `variable`, `do` and `versus` of one effect, to narrow in place of the graph.
+        costs: of one row that sets each variable, 1 by default. max_conditions: the most distinct settings.
+        `attrs["helps"]` is False, and `why` says so, if no allowed intervention would settle anything.
+        """
+        from ppltrees.graphs.result.planning.suggest import suggest
+
+        return suggest(self, self.models, rows, settable, question, costs, max_conditions, generator(seed))
+
+    def sheet(self, plan: pd.DataFrame, seed: Seed = 0) -> pd.DataFrame:
+        """A blank row for each one in a plan from `suggest`, in the table's own layout and in a random order."""
+        marks = {target: self.census.marks_for(target) for target in plan["target"]}
+        sheet = blank_sheet(plan, self.census.reading.header or self.census.names, marks)
+        return sheet.iloc[generator(seed).permutation(len(sheet))].reset_index(drop=True)
+
     def to_arviz(self) -> Any:
         """Draws of the edges and, if the rows are at hand, their log likelihoods and replicates."""
         from ppltrees.graphs.result.inference_data import posterior_groups
@@ -144,6 +181,12 @@ class GraphPosterior(Result[Network], PosteriorQuestions):
 
     def model_draws(self, intervened: frozenset[str], condition: str | None) -> Sequence[Draw]:
         return self.models.under(intervened, condition)
+
+    def reaching(self, intervened: Collection[str], asked: Collection[str]) -> Bools:
+        causes, effects = ([self.census.names.index(name) for name in each] for each in (intervened, asked))
+        drawn = self.models.positions[:, None], np.array(effects)
+        held = np.isin(self.draws.flat[drawn], causes) & np.isin(self.draws.flat_links[drawn], (CAUSE, BOTH))
+        return np.asarray(held.any(axis=(1, 2)))
 
     def doubts(self, intervened: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
         unvaried = [name for name in self.constant if name in intervened]

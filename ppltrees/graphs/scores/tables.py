@@ -3,6 +3,7 @@
 Each row of the table is Dirichlet about one centre, the child's own frequencies, with a concentration that is summed
 out (the hierarchical prior of MacKay and Peto, 1995). The centre is estimated and not summed out, so it is charged for
 by Laplace's approximation. Without that charge, a table with a cell for every row would cost less than no parents.
+An even centre pays the same, for that reason.
 A prior `strength` gives the BDeu prior of Heckerman, Geiger and Chickering (1995) instead.
 """
 
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from ppltrees.base.arrays import Bools, Floats, Ints, sums_by
 from ppltrees.base.compiling import compiled
@@ -27,13 +29,17 @@ from ppltrees.tables.dirichlet import log_evidence, log_rising
 
 MAX_FAMILY_CELLS = 2**14
 MAX_INDICATOR_BYTES = 2**30
-# Equally likely, from rows that are nearly deterministic to rows that barely differ.
-CONCENTRATIONS = np.array([0.25, 1.0, 3.0, 10.0, 40.0, 160.0])
+# Equally likely, from rows that are nearly deterministic to rows that barely differ. The first few have an even centre,
+# since a state that is rare overall need not be rare in each row of a table.
+CONCENTRATIONS, EVEN_CENTRES = np.array([0.5, 2.0, 0.25, 1.0, 3.0, 10.0, 40.0, 160.0]), 2
 LEVELS = len(CONCENTRATIONS)
 # A prior that outweighed the rows would make any parent free, so the larger ones must weigh under this share of them.
-ALWAYS_OFFERED, MOST_PRIOR_SHARE = 3, 0.25
+ALWAYS_OFFERED, MOST_PRIOR_SHARE = 5, 0.25
 # A table with more cells than rows learns nothing, and so would tie with no parents. This many nats for each e-fold.
 CROWDING_PRICE = 2.0
+# The priors for each cell of a table whose edges are taken as known. The search's prior pulls rows together, which
+# tells an edge from none, but would make intervals too narrow.
+PSEUDO_COUNTS = (0.1, 0.3, 1.0, 3.0)
 TABULATED_COUNTS = 256
 # Rows of indicators are padded to a whole number of vector instructions.
 VECTOR_WIDTH = 32
@@ -75,9 +81,12 @@ class TableScore(FamilyScore):
 
     def fit(self, family: Family, rows: Bools) -> TablePosterior:
         counts = self.counts(family, rows)
-        priors, by_level = self._evidence_by_level(family.child, counts.reshape(-1, counts.shape[-1]))
-        weights = np.exp(by_level - by_level.max())
-        return TablePosterior(weights / weights.sum(), priors, counts)
+        if self.prior.strength is not None:
+            return table_posterior(counts, np.full((1, counts.shape[-1]), self.prior.strength / counts.size))
+        # Halfway between even and the child's own frequencies, so that a rare state stays possible in every row.
+        return table_posterior(
+            counts, np.outer(PSEUDO_COUNTS, (counts.shape[-1] * self._centres[family.child] + 1) / 4)
+        )
 
     def counts(self, family: Family, rows: Bools) -> Floats:
         variables = [*family.parents, family.child]
@@ -144,9 +153,8 @@ class TableScore(FamilyScore):
             priors = np.full((1, states), self.prior.strength / (settings * states))
             return priors, np.array([log_evidence(counts, priors[0]).sum() - price])
         rows, seen = int(counts.sum()), int(counts.any(axis=1).sum())
-        offered = CONCENTRATIONS[: levels_offered(settings, rows)]
-        priors = np.outer(offered, self._centres[child])
-        charges = [centre_charge(each, states, seen, rows) for each in offered]
+        priors = self._pseudo_counts(child)[: levels_offered(settings, rows)]
+        charges = [centre_charge(each, states, seen, rows) for each in CONCENTRATIONS[: len(priors)]]
         return priors, np.array(
             [log_evidence(counts, prior).sum() for prior in priors]
         ) - charges - price - crowding_charge(states, settings, rows)
@@ -169,8 +177,14 @@ class TableScore(FamilyScore):
             centres.append(counts / counts.sum())
         return centres
 
+    def _pseudo_counts(self, child: int) -> Floats:
+        """(levels, states)"""
+        centres = np.tile(self._centres[child], (LEVELS, 1))
+        centres[:EVEN_CENTRES] = 1 / centres.shape[1]
+        return np.asarray(CONCENTRATIONS[:, None] * centres)
+
     def _row_prior(self, child: int) -> RowPrior:
-        pseudo_counts = np.outer(np.append(self._centres[child], 1.0), CONCENTRATIONS)
+        pseudo_counts = np.ascontiguousarray(np.vstack([self._pseudo_counts(child).T, CONCENTRATIONS]))
         return _tabulated(pseudo_counts, self.prior.strength or 0.0, self.prior.table_penalty or 0.0)
 
     @cached_property
@@ -196,6 +210,12 @@ class TableScore(FamilyScore):
         indicators = _indicators(codes, first_indicator, width)
         repeats = np.bincount(groups).astype(np.int32)
         return Rows(codes, data.conditions.of_row[chosen], repeats, indicators, first_indicator, data.sizes)
+
+
+def table_posterior(counts: Floats, priors: Floats) -> TablePosterior:
+    """`priors` is (levels, states): pseudo-counts that are equally likely."""
+    evidence = np.array([log_evidence(counts.reshape(-1, counts.shape[-1]), prior).sum() for prior in priors])
+    return TablePosterior(softmax(evidence), priors, counts)
 
 
 def cell_indices(sizes: Ints, columns: list[NDArray[np.int8]]) -> Ints:

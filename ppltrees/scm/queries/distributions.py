@@ -90,7 +90,7 @@ class Effect(Question):
     def __post_init__(self) -> None:
         self.arms = self.treated, self.untreated
         self.interventions = tuple(arm.intervention for arm in self.arms)
-        self.seen, self.evidence = self.treated.seen, self.treated.evidence
+        self.asked, self.seen, self.evidence = self.treated.asked, self.treated.seen, self.treated.evidence
 
     def needed(self, draws: Sequence[Draw]) -> Worlds:
         return tuple(arm.needed([draw])[0] for arm, draw in zip(self.arms, draws, strict=True))

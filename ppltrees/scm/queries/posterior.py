@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,19 +11,23 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.arguments import fraction
+from ppltrees.base.arrays import Bools, Floats
 from ppltrees.base.chains import inference_data
 from ppltrees.base.result import warn_of
 from ppltrees.base.seeds import Seed
 from ppltrees.scm.domain import State
 from ppltrees.scm.interventions import Do
 from ppltrees.scm.queries.answers import MOST_ROWS, POSTERIOR, Answers, Effort
-from ppltrees.scm.queries.distributions import Effect
+from ppltrees.scm.queries.distributions import Distribution, Effect
 from ppltrees.scm.queries.questions import Given, Questions
 
 if TYPE_CHECKING:
     import torch
 
     from ppltrees.scm.posterior_program import PosteriorProgram
+
+# These odds bring an edge of a sparse graph to about three to one on.
+SUSPICION = 20.0
 
 
 class PosteriorQuestions(Questions):
@@ -31,6 +36,10 @@ class PosteriorQuestions(Questions):
     @property
     def chain_count(self) -> int:
         return 1
+
+    def reaching(self, intervened: Collection[str], asked: Collection[str]) -> Bools | None:
+        """If the draws differ in their graphs, those in which a target is a direct cause of what is asked about."""
+        return None
 
     def interval(
         self,
@@ -42,10 +51,10 @@ class PosteriorQuestions(Questions):
         condition: str | None = None,
         seed: Seed = 0,
     ) -> pd.DataFrame:
-        """A central credible interval for each number that `query` returns."""
+        """A credible interval for each number that `query` returns, which holds at least `prob` of the posterior."""
         tail, question = (1 - fraction("prob", prob)) / 2, self._distribution(variable, do, given, condition, seed)
         found = self._answers(question, condition, seed)
-        answer = pd.DataFrame(found.quantiles([tail, 1 - tail]), self._index(variable, question), ["lower", "upper"])
+        answer = pd.DataFrame(self._ends(question, found, tail), self._index(variable, question), ["lower", "upper"])
         answer = self._annotated(answer, question, [*question.asked], found, found.standard_error.max())
         warn_of(answer.attrs["problems"])
         return answer
@@ -141,7 +150,22 @@ class PosteriorQuestions(Questions):
     ) -> Sequence[float]:
         # The same mean as `query` gives, so that an effect is the difference of two queries.
         estimate = (self._answers(question, condition, seed, averaged=True) if found.exact else found).mean[0]
-        return estimate, *found.quantiles([tail, 1 - tail])[0]
+        return estimate, *self._ends(question, found, tail)[0]
+
+    def _ends(self, question: Distribution | Effect, found: Answers, tail: float) -> Floats:
+        """(quantities, lower and upper): the central interval, and that of one who suspects the effect, together.
+
+        An edge that is too weak to find is absent from most draws, and people ask about the effects that they suspect.
+        """
+        ends, targets = (
+            found.quantiles([tail, 1 - tail]),
+            {name for each in question.interventions for name in each.changes},
+        )
+        if (reached := self.reaching(targets, question.asked)) is not None:
+            weights = found.weights * np.where(reached[found.positions], SUSPICION, 1)
+            lower, upper = replace(found, weights=weights / weights.sum()).quantiles([tail, 1 - tail]).T
+            ends = np.column_stack([np.minimum(ends[:, 0], lower), np.maximum(ends[:, 1], upper)])
+        return ends
 
     def _widened(self, lower: Answers, upper: Answers, tail: float) -> tuple[Any, Any]:
         return lower.quantiles([tail])[:, 0], upper.quantiles([1 - tail])[:, 0]

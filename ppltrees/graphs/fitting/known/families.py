@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools, Floats
+from ppltrees.base.arrays import Bools
 from ppltrees.base.progress import report
 from ppltrees.graphs.constraints import constraints_on
 from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
@@ -19,19 +19,14 @@ from ppltrees.graphs.parent_sets import from_adjacency
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.scores.base import Family, FamilyScore
 from ppltrees.graphs.scores.logits import LogitScore
-from ppltrees.graphs.scores.tables import TableScore
+from ppltrees.graphs.scores.tables import PSEUDO_COUNTS, TableScore, table_posterior
 from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.scm.domain import ON_OFF
-from ppltrees.scm.mechanisms.table import TablePosterior
 from ppltrees.scm.variable import Variable
 from ppltrees.tables.dataset import Dataset
-from ppltrees.tables.dirichlet import log_evidence
 
 # A table with at least this many rows for each setting of its parents is not weighed against other kinds.
 ROWS_A_SETTING = 10
-# Equally likely priors for each cell of a table. The search's own prior pulls rows together, which tells an edge from
-# none. Where the edge is known, that makes intervals too narrow.
-PSEUDO_COUNTS = (0.1, 0.3, 1.0, 3.0)
 # Twenty completions leave an interval about 2% too wide or too narrow, when half the information is missing.
 COMPLETIONS, FIRST_SWEEPS, SWEEPS_BETWEEN = 20, 15, 2
 # A link that the graph lacks is mentioned if the rows favour it by this many nats, beyond the number of pairs.
@@ -72,7 +67,8 @@ class Families:
         if not isinstance(best, TableScore):
             return Variable(name, domain, ordered, best.fit(family, rows))
         counts = best.counts(family, rows).transpose(*map(ordered.index, parents), -1)
-        return Variable(name, domain, parents, _table_posterior(np.ascontiguousarray(counts)))
+        priors = np.outer(PSEUDO_COUNTS, np.ones(domain.size))
+        return Variable(name, domain, parents, table_posterior(np.ascontiguousarray(counts), priors))
 
     def missing_links(self, graph: KnownGraph) -> list[tuple[str, str]]:
         """Pairs that depend on each other where the graph says that they cannot, the strongest first."""
@@ -108,13 +104,6 @@ class Families:
         settings = math.prod(self.data.sizes[list(family.parents)].tolist())
         small = len(family.parents) < 3 or settings * ROWS_A_SETTING <= self.data.rows
         return bool(self.data.sizes[family.child]) and 0 < settings <= 2**16 and small
-
-
-def _table_posterior(counts: Floats) -> TablePosterior:
-    priors, rows = np.outer(PSEUDO_COUNTS, np.ones(counts.shape[-1])), counts.reshape(-1, counts.shape[-1])
-    evidence = np.array([log_evidence(rows, prior).sum() for prior in priors])
-    weights = np.exp(evidence - evidence.max())
-    return TablePosterior(weights / weights.sum(), priors, counts)
 
 
 def constants(data: Dataset) -> list[str]:
