@@ -1,11 +1,13 @@
-"""Table 1 of the PAC paper: ten trees of 16 inputs, thirty runs each, by BuildTree and by insertion."""
+"""Table 1 of the PAC paper: ten trees of 16 inputs, thirty runs each, by BuildTree and by insertion.
+
+The oracle is the tree as a model, so every experiment is a query to pgmpy.
+"""
 
 import numpy as np
 import pandas as pd
 
 import ppltrees as pt
 from inference.harness import print_table
-from inference.trees.boxes import as_function
 
 TREES, RUNS = 10, 30
 FIRST_SEED = 1000
@@ -25,7 +27,7 @@ def protocol(method: str, given: bool) -> dict[str, object]:
             inputs = random.permutation(truth.inputs).tolist()
             examples = pd.DataFrame(random.integers(2, size=(1 if given else 5, 16)), columns=inputs)
             structure = truth.graph if given else None
-            found = pt.learn_tree(as_function(truth), inputs, examples, method, 2, structure, seed=run)
+            found = pt.learn_tree(truth, inputs, examples, method, 2, structure, seed=run)
             result = pt.compare(found, truth)
             queries.append(found.queries)
             errors.append(result.worst_error)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,6 @@ import pandas as pd
 import ppltrees as pt
 from inference.harness import data_folder, peak_megabytes, print_table, timed
 from inference.trees.boxes import as_function, boundary_examples, fault_tree, ragged_tree
-from ppltrees.scm.trees.probes import boundary_settings
-from ppltrees.trees.exact.checks import mixed_density
 
 FIRST_SEED = 10_000
 # As many as the insertion learner's default certificate takes. Theorem 3 would give BuildTree 47,000 at 256 inputs.
@@ -55,9 +53,9 @@ def large() -> None:
 
 
 def fault_trees() -> None:
-    rows = []
-    for path in sorted((data_folder() / "fault-trees").glob("*.dft")):
-        box, events = fault_tree(path)
+    rows, folder = [], data_folder() / "fault-trees"
+    for path in [*sorted(folder.glob("*.dft")), folder / "chinese.xml"]:
+        (box, events), truth = fault_tree(path), _cut_sets(pt.load(path))
         runs = {"insertion": [pt.learn_tree(box, events, seed=FIRST_SEED + seed) for seed in range(10)]}
         if len(events) < 25:
             examples = [boundary_examples(box, events, 2000, seed) for seed in range(3)]
@@ -69,9 +67,7 @@ def fault_trees() -> None:
                     "inputs": len(events),
                     "learner": method,
                     "runs": len(found),
-                    "verified": sum(each.verified for each in found),
-                    "exact": sum(_matches(each.tree, box, events) for each in found),
-                    "with counterexample": sum(each.counterexample is not None for each in found),
+                    "exact": sum(each.verified and _cut_sets(each.tree) == truth for each in found),
                     "queries an input": np.mean([each.queries for each in found]) / len(events),
                     "most": max(each.queries for each in found) / len(events),
                 }
@@ -79,37 +75,46 @@ def fault_trees() -> None:
     print_table("Published fault trees. Insertion has default settings; BuildTree gets 2,000 boundary examples", rows)
 
 
-def _matches(tree: pt.CausalTree, box: Callable, events: list[str]) -> bool:
-    """At 200,000 settings of mixed density, and at the cut sets and path sets of both the tree and the box."""
-    random = np.random.default_rng(0)
-    rows = [mixed_density(200_000, len(events), random), boundary_settings(tree.flat, 20_000, random)]
-    frame = pd.concat([pd.DataFrame(np.vstack(rows), columns=events), boundary_examples(box, events, 20_000, 0)])
-    return bool(np.array_equal(tree.predict(frame), box(frame)))
+def _cut_sets(tree: pt.CausalTree) -> set[frozenset]:
+    """All of them, which settles the logic."""
+    return {frozenset(each.items()) for each in tree.cut_sets(10**6)}
 
 
 def ragged() -> None:
+    seeds = range(FIRST_SEED, FIRST_SEED + 1000)
+    rows = [
+        scored("noisy", lambda seed: ragged_tree(seed, False), [seed for seed in seeds if seed % 3]),
+        scored("deterministic", lambda seed: ragged_tree(seed, True), [seed for seed in seeds if seed % 3 == 0]),
+    ]
+    print_table("Ragged trees of 3 to 24 inputs, default settings; median queries", rows)
+
+
+def scored(kind: str, system: Callable[[int], pt.CausalTree], seeds: Iterable[int]) -> dict[str, object]:
+    """Calls are the queries and their repeats. A wrong share is of 20,000 uniformly random settings."""
     runs = []
-    for seed in range(FIRST_SEED, FIRST_SEED + 1000):
-        truth = ragged_tree(seed, deterministic=seed % 3 == 0)
-        found = pt.learn_tree(as_function(truth), truth.inputs, seed=seed)
-        result, uniform = pt.compare(found, truth), truth.sample(20_000, seed=seed)
-        wrong_share = np.mean(np.abs(found.predict(uniform) - truth.predict(uniform)) > found.tolerance)
+    for seed in seeds:
+        box, calls = as_function(truth := system(seed)), []
+        found = pt.learn_tree(lambda at, box=box, calls=calls: calls.append(1) or box(at), truth.domains, seed=seed)
+        exact, wrong_share = pt.compare(found, truth).worst_error < 1e-8, 0.0
+        if not exact:
+            uniform = truth.with_inputs(0.5).sample(20_000, seed=seed)
+            wrong_share = np.mean(np.abs(found.tree.doubted(()).predict(uniform) - truth.predict(uniform)) > 1e-8)
         runs.append(
             {
-                "kind": "deterministic" if seed % 3 == 0 else "noisy",
-                "trees": 1,
-                "exact": result.worst_error < 1e-8,
+                "systems": 1,
+                "exact": exact,
                 "verified": found.verified,
                 "beyond certificate": found.verified and wrong_share > found.epsilon,
+                "queries": found.queries,
+                "most queries": found.queries,
                 "queries an input": found.queries / len(truth.inputs),
+                "calls an input": len(calls) / len(truth.inputs),
                 "largest wrong share": wrong_share,
             }
         )
-    totals = dict.fromkeys(runs[0], "sum") | {"queries an input": "median", "largest wrong share": "max"}
-    table = pd.DataFrame(runs).groupby("kind").agg({key: how for key, how in totals.items() if key != "kind"})
-    print_table(
-        "Ragged trees of 3 to 24 inputs, default settings; median queries", table.reset_index().to_dict("records")
-    )
+    totals = dict.fromkeys(runs[0], "sum") | dict.fromkeys(["queries", "queries an input", "calls an input"], "median")
+    totals |= dict.fromkeys(["most queries", "largest wrong share"], "max")
+    return {"kind": kind, **pd.DataFrame(runs).agg(totals)}
 
 
 def rounded() -> None:

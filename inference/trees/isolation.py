@@ -18,6 +18,7 @@ from ppltrees.trees.isolate.study import BUDGET
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", 10_000))
 RUNS = int(os.environ.get("RUNS", 200))
+GCC_SEEDS = 10
 GCC_BUGS = Path(__file__).parents[2] / "examples" / "gcc"
 # A setting fails for ddmin once so many of at most so many tries have.
 RETRIES = [(needed, tries) for needed in (1, 2, 3, 4) for tries in (2, 3, 4, 6, 8, 10, 12, 16, 20, 25, 30, 40, 50)]
@@ -83,7 +84,7 @@ def deterministic() -> None:
         peer = scored(system, lambda bug, _: ddmin(bug, bug.names))[0]
         rows.append({"needed": needed, "inputs": inputs, "bound": bound(*system), "runs": runs, "right": right})
         rows[-1] |= {"1.5 bound + 6": 1.5 * bound(*system) + 6, "ddmin": peer}
-        print(rows[-1], file=sys.stderr, flush=True)
+        print(*rows[-1].values(), file=sys.stderr, flush=True)
     print_table(f"Deterministic failures, {RUNS} of each", rows)
     print(f"In all, {sum(row['runs'] for row in rows) / sum(row['ddmin'] for row in rows):.2f} of ddmin's runs")
 
@@ -104,8 +105,9 @@ def flaky() -> None:
         rows.append({"needed": needed, "inputs": inputs, "fails": rate, "background": background, "runs": runs})
         rows[-1] |= {"right": right, "2 bound + 10": 2 * bound(*system) + 10, "ddmin": cheapest[0]}
         rows[-1] |= {"ddmin right": cheapest[1], "its retries": "{} of {}".format(*cheapest[2])}
-        print(rows[-1], file=sys.stderr, flush=True)
+        print(*rows[-1].values(), file=sys.stderr, flush=True)
     print_table(f"Flaky failures, {RUNS} of each. ddmin has the cheapest retries that make it as often right", rows)
+    print(f"In all, {sum(row['runs'] for row in rows) / sum(row['ddmin'] for row in rows):.2f} of ddmin's runs")
 
 
 def _chance(rate: float, needed: int, tries: int) -> float:
@@ -121,7 +123,7 @@ def commits() -> None:
         guilty = int(random.integers(1, 65))
         return guilty, lambda commit: random.random() < (0.3 if commit >= guilty else 0.02)
 
-    seeds, ours = range(FIRST_SEED, FIRST_SEED + 5 * RUNS), []
+    seeds, ours = range(FIRST_SEED, FIRST_SEED + 4 * RUNS), []
     for seed in seeds:
         guilty, fails = history(seed)
         found = pt.isolate(lambda at, fails=fails: fails(at["commit"]), {"commit": pt.ordered(range(65))}, seed=seed)
@@ -170,7 +172,7 @@ def gcc() -> None:
     for source, masking in (("aliasing.c", ""), ("kahan.c", "tree-loop-vectorize")):
         with tempfile.TemporaryDirectory() as folder:
             fails, names, asked = gcc_box(source, folder), [name for name in flags if name != masking], []
-            found = [pt.isolate(fails, names, seed=seed) for seed in range(FIRST_SEED, FIRST_SEED + 20)]
+            found = [pt.isolate(fails, names, seed=seed) for seed in range(FIRST_SEED, FIRST_SEED + GCC_SEEDS)]
             shortest = [
                 fails(each.cause) and not any(fails(each.cause | {name: 0}) for name in each.cause) for each in found
             ]
@@ -178,7 +180,7 @@ def gcc() -> None:
         runs = [each.runs for each in found]
         rows.append({"program": source, "runs": np.mean(runs), "most": max(runs), "cannot be shortened": sum(shortest)})
         rows[-1]["ddmin, with its first run"] = 1 + len(asked)
-    print_table("Two programs that gcc's flags break; 20 seeds", rows)
+    print_table(f"Two programs that gcc's flags break; {GCC_SEEDS} seeds", rows)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from ppltrees.base.arrays import Bits
 from ppltrees.scm.builders import parent_settings
 from ppltrees.trees.exact.checks import mixed_density
 
-# Enough to find a pattern of nine inputs 98 times in 100.
-LONGEST = 2000
+# Enough to try every pattern of eleven inputs, and to find one of nine among more 98 times in 100.
+LONGEST = 2048
 # A short list of inputs was picked by someone who expects each to matter. Past this length, ever less so.
 SHORT_LIST = 24
 # With fewer causes than this, the tree says little of what kind of box it is.
@@ -26,8 +26,8 @@ def search_budget(causes: int, others: int, smooth: bool, rising: bool) -> int:
 
 
 def search_patterns(count: int, inputs: int, random: np.random.Generator) -> Bits:
-    """Every pattern if there are so few. Otherwise fair coins, and loaded ones for a pattern that leans one way."""
-    if 2**inputs <= count:
+    """Without repeats if there are so few. Otherwise fair coins, and loaded ones for a pattern that leans."""
+    if 2**inputs <= 2 * count:
         return np.resize(random.permutation(parent_settings(inputs)), (count, inputs))
     density = np.where(np.arange(count) % 2, 0.5, random.beta(1.5, 1.5, count))
     patterns = (random.random((count, inputs)) < density[:, None]).astype(np.uint8)

@@ -142,8 +142,10 @@ class Partial:
 
     def first_contradiction(self, oracle: Answers, rows: Bits) -> int | None:
         """Ask for the rows in turn, and return the number of the first answer that contradicts the tree."""
-        for row, predicted, error in zip(rows, *self.predict(rows), strict=True):
-            if not (np.isnan(answer := oracle.try_asking(row)) or abs(answer - predicted) <= allowance(oracle, error)):
+        least = float(allowance(oracle, 0.0))
+        for row, predicted in zip(rows, target_probability(self.layout.flat, rows), strict=True):
+            miss = abs(oracle.try_asking(row) - predicted)
+            if miss > least and miss > allowance(oracle, self.predict(row[None])[1][0]):
                 return oracle.number(row)
         return None
 
