@@ -20,13 +20,33 @@ import pandas as pd
 
 import ppltrees as pt
 from inference.harness import print_table, timed
-from inference.trees.boxes import as_function, ragged_tree
+from inference.trees.boxes import as_function, ragged_tree, shared_rules
 
 Work = Callable[[], object] | list[object]
 
 
 def tree(inputs: int) -> pt.CausalTree:
     return ragged_tree(1, deterministic=False, inputs=inputs, max_degree=2)
+
+
+def logic(inputs: int) -> pt.CausalTree:
+    return ragged_tree(1, deterministic=True, inputs=inputs, max_degree=2)
+
+
+def learned(inputs: int) -> str:
+    return saved(pt.learn_tree(as_function(tree(inputs)), tree(inputs).inputs), "found.json")
+
+
+def flags(count: int) -> list[str]:
+    return [f"x{number}" for number in range(count)]
+
+
+def weak_causes(setting: dict[str, int]) -> float:
+    return 1 - 0.99 * (1 - 1 / len(setting)) ** sum(setting.values())
+
+
+def two_flags(setting: dict[str, int]) -> bool:
+    return bool(setting["x2"] and setting["x7"])
 
 
 def network(size: int) -> pt.Network:
@@ -131,6 +151,15 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "load bif": ("variables", (5, 40, 400), lambda n: partial(pt.load, saved(network(n), "model.bif"))),
     "read_table": ("rows", (100, 10**5, 10**6), lambda n: partial(pt.read_table, saved(settings(n), "rows.csv"))),
     "learn_tree": ("inputs", (8, 30, 300), lambda n: partial(pt.learn_tree, as_function(tree(n)), tree(n).inputs)),
+    "learn_tree shared": (
+        "inputs",
+        (12, 40, 400),
+        lambda n: partial(pt.learn_tree, as_function(shared_rules(1, n)), shared_rules(1, n).inputs),
+    ),
+    "learn_tree noisy OR": ("inputs", (10, 100, 1000), lambda n: partial(pt.learn_tree, weak_causes, flags(n))),
+    "isolate": ("inputs", (10, 1000, 10_000), lambda n: partial(pt.isolate, two_flags, flags(n))),
+    "cut_sets": ("inputs", (8, 100, 1000), lambda n: logic(n).cut_sets),
+    "fixes": ("inputs", (8, 100, 1000), lambda n: partial(logic(n).fixes, logic(n).explain(logic(n).target)["on"])),
     "fit_tree": ("trials", (200, 2000, 20_000), lambda n: partial(pt.fit_tree, trials(n), "failed")),
     "explore": ("trials", (100, 500, 5000), lambda n: partial(pt.explore, noisy_trial(), settings(1).columns[:8], n)),
     "Study.ask": ("trials told", (200, 2000, 20_000), lambda n: partial(study(n).ask, 8)),
@@ -171,6 +200,14 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "$ sample": ("rows", (100, 10**5, 10**6), lambda n: ["sample", saved(network(20), "model.json"), "-n", n]),
     "$ compare": ("variables", (5, 20, 200), lambda n: ["compare", *[saved(network(n), "model.json")] * 2]),
     "$ learn-tree": ("inputs", (8, 30, 300), lambda n: ["learn-tree", saved(tree(n), "model.json")]),
+    "$ isolate": (
+        "inputs",
+        (10, 100, 1000),
+        lambda n: ["isolate", "--inputs", ",".join(flags(n)), "--", "test", "{x2}{x7}", "!=", "11"],
+    ),
+    "$ show learned tree": ("inputs", (8, 30, 300), lambda n: ["show", learned(n)]),
+    "$ query learned tree": ("inputs", (8, 30, 300), lambda n: ["query", learned(n), "target", "--rate", 0.5]),
+    "$ cut-sets": ("inputs", (8, 100, 1000), lambda n: ["cut-sets", saved(logic(n), "model.json")]),
     "$ fit-tree": (
         "trials",
         (200, 2000, 20_000),

@@ -16,7 +16,7 @@ import ppltrees as pt
 from inference.harness import print_table
 from ppltrees.trees.isolate.study import BUDGET
 
-FIRST_SEED = int(os.environ.get("FIRST_SEED", 10_000))
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 20_000))
 RUNS = int(os.environ.get("RUNS", 200))
 GCC_SEEDS = 10
 GCC_BUGS = Path(__file__).parents[2] / "examples" / "gcc"
