@@ -55,7 +55,7 @@ class Strategy:
             with suppress(Refused):
                 if learner.learn(counterexample):
                     return True
-            self._retire()
+            self.retire()
             counterexample = None
         return False
 
@@ -65,10 +65,11 @@ class Strategy:
 
     def best_effort(self) -> Hypothesis:
         """The nearest tree that the answers so far allow, with no further experiment."""
-        self._retire()
+        self.retire()
         return self._nearest.starts[-1] if self.method == "buildtree" else self._nearest.tree()
 
-    def _retire(self) -> None:
+    def retire(self) -> None:
+        """Give up on the present learner. Its tree is a start for the nearest."""
         if self._learner not in (None, self._nearest):
             self.history.append((len(self.oracle), tree := self.tree()))
             self._relevance.add(tree.inputs_read)

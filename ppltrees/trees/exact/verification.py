@@ -31,16 +31,22 @@ def learn_and_verify(
     # A run that is cut short still has to measure its tree's error.
     reserve = min(checks.expected, budget // 5) if np.log2(oracle.sizes).sum() > np.log2(budget) else 0
     found, failure, out_of_queries = None, None, False
+    objections = set[tuple[int | None, int]]()
     try:
         while found is None:
             oracle.budget = budget - reserve
             if not strategy.learn(failure):
                 break
             oracle.budget = budget
+            oracle.box.check_range()
             proposed = _tidied(strategy.tree(), oracle)
             failure = None if teacher is None else _objection(teacher, proposed, oracle, target)
             if failure is None and (failure := checks.first_failure(proposed)) is None:
                 found = proposed
+            elif (failure, len(oracle)) in objections:  # The learner has not mended it, and has asked nothing new.
+                strategy.retire()
+                failure = None
+            objections.add((failure, len(oracle)))
     except OutOfQueries:
         out_of_queries = True
     oracle.budget, passed, fresh = budget, found is not None, []
