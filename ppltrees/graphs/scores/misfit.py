@@ -8,6 +8,7 @@ again beside a much richer function of the other parents, with errors that allow
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import chain, combinations, islice, product
 from typing import NamedTuple
@@ -78,6 +79,12 @@ class Columns:
             kept /= np.where(kept < STRONG_NATS_A_ROW * self.values.shape[1], self._unevenness(base, tested), 1)
         return np.where(kept < KEPT_BY_A_STAND_IN * before.gains, before.gains - kept, 0.0)
 
+    def shows_misfit(self) -> bool:
+        """Whether the richer function explains more than chance would, by a standard deviation."""
+        plain, rich = list(range(len(self.plain))), list(range(len(self.plain), len(self.owners)))
+        freedom = len(rich) * len(self.response)
+        return bool(rich) and bool(2 * self._test(plain, [rich]).gains[0] > freedom + math.sqrt(2 * freedom))
+
     def _left_by(self, base: list[int], wanted: list[int]) -> Floats:
         """The weights of the regression of the wanted columns on the base."""
         ridge = 1e-8 * self.values.shape[1] * np.eye(len(base))
@@ -106,11 +113,15 @@ class Columns:
         return np.array([max(1.0, each.mean()) for each in np.split(ratios, np.cumsum(list(map(len, tested)))[:-1])])
 
 
-def borrowed_evidence(features: Features, family: Family, candidates: Sequence[int], fit: WorkingFit) -> Floats:
-    """For each variable, the nats of its gain as a parent of the child that are only borrowed."""
+def borrowed_evidence(
+    features: Features, family: Family, candidates: Sequence[int], fit: WorkingFit, uneven: bool = False
+) -> Floats:
+    """For each variable, the nats of its gain as a parent that are only borrowed. `uneven` says that the noise is."""
     outside = set(candidates) - set(family.parents)
     tried = [term for term in features.leading if term[0][0] in outside]
     columns, borrowed, stand_ins = Columns(features, family, tried, fit), np.zeros(len(features.counts)), set[int]()
+    if not uneven and not columns.shows_misfit():
+        return borrowed
     for parent in family.parents[:MOST_PARENTS_ENRICHED]:
         if own := [at for at, each in enumerate(columns.plain) if parent in each and not each & stand_ins]:
             (borrowed[parent],) = columns.borrowed([own], {parent, *stand_ins})

@@ -39,7 +39,7 @@ from ppltrees.scm.mechanisms.regression import Regression, RegressionPosterior
 from ppltrees.tables.dataset import Dataset
 
 # Each child has a Gram matrix over its candidates. These keep all of them within about 250 MB.
-MOST_CANDIDATES, CANDIDATES_SQUARED_TIMES_CHILDREN = 64, 800_000
+FEWEST_CANDIDATES, MOST_CANDIDATES, CANDIDATES_SQUARED_TIMES_CHILDREN = 28, 64, 160_000
 ROWS_FOR_THE_NOISES_SHAPE = 2000
 # Beyond this, a fit's error is the model's misfit and not the rows' noise.
 MOST_FITTED_ROWS = 50_000
@@ -168,10 +168,11 @@ class RegressionScore(FamilyScore):
             values = [each.scores for each in design.outcomes if each][-1]
             if family.parents:
                 values = np.subtract(*self.predict(family, regimes))[0]
-                residuals = self._last_fit(design, family, regimes.tobytes())[1]
-                working = self._working(design, residuals, regimes, rows)
-                found.borrowed[child] = borrowed_evidence(self.features, family, design.candidates, working)
-            found.hints.extend(self._take_on(family, values, some_rows(rows)))
+            found.hints.extend(self._take_on(family, values, some := some_rows(rows)))
+            if family.parents:
+                working = self._working(design, self._last_fit(design, family, regimes.tobytes())[1], regimes, rows)
+                uneven = bool(needed_spreaders(self.features, family.parents, values[some], some))
+                found.borrowed[child] = borrowed_evidence(self.features, family, design.candidates, working, uneven)
         return found
 
     def with_cells(self, data: Dataset) -> RegressionScore:
@@ -199,8 +200,8 @@ class RegressionScore(FamilyScore):
 
     @cached_property
     def _candidates(self) -> Mapping[int, list[int]]:
-        most = min(MOST_CANDIDATES, math.isqrt(CANDIDATES_SQUARED_TIMES_CHILDREN // len(self._outcomes)))
-        return dict(enumerate(likely_parents(self.features, most)))
+        affordable = math.isqrt(CANDIDATES_SQUARED_TIMES_CHILDREN // len(self._outcomes))
+        return dict(enumerate(likely_parents(self.features, min(max(affordable, FEWEST_CANDIDATES), MOST_CANDIDATES))))
 
     @cached_property
     def _designs(self) -> dict[int, Design]:

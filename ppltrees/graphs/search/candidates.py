@@ -30,9 +30,7 @@ COSTLY = 10**8
 
 def add_small_sets(catalogue: Catalogue, wanted: Bools) -> None:
     size, budget, costs = catalogue.size, float(MOST_PAIR_WORK), catalogue.weights.costs
-    constraints = catalogue.weights.constraints
-    optional = (constraints.allowed & ~constraints.required).T
-    children = np.flatnonzero(wanted)
+    optional, children = catalogue.optional, np.flatnonzero(wanted)
     bases, lowest = catalogue.smallest_graph[children], np.zeros_like(children)
     while True:
         base, added = np.nonzero(optional[children] & (np.arange(size) >= lowest[:, None]))
@@ -77,6 +75,7 @@ def add_reversals(catalogue: Catalogue, graphs: Parents) -> None:
     turnable = (edge_shares(graphs) > 0) & weights.constraints.allowed.T & (weights.costs <= COSTLY)[:, None]
     causes, effects = np.nonzero(turnable)
     held = membership(np.concatenate([graphs[:, causes], graphs[:, effects]]), size)
+    held &= (catalogue.optional | weights.constraints.required.T)[causes]
     held[:, np.arange(len(causes)), causes], held[:, np.arange(len(causes)), effects] = False, True
     children, bases = np.tile(causes, len(held)), from_membership(held.reshape(-1, size))
     fit = catalogue.admits(children, bases)

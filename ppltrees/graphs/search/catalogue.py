@@ -32,6 +32,7 @@ SCORES_AT_ONCE = 2**21
 GROWTH_WORK = 2**27
 # A family in this share of the warm-up's graphs is scored again whenever the missing cells are redrawn.
 USUAL_SHARE = 0.01
+LEAST_BLANKET_SHARE = 0.05
 
 
 class Choices(NamedTuple):
@@ -75,14 +76,25 @@ class Catalogue:
         self._sorted: dict[bool, Choices] = {}
         self._usual: tuple[Ints, Parents] = none, self.entries.parents
         self._floors = np.full(self.size, -np.inf)
+        self._focus: tuple[Bools, Floats] | None = None
+        self._optional: Bools | None = None
         self.forget(np.ones(self.size, dtype=bool))
 
     def forget(self, children: Bools) -> None:
         """Start again for these variables, whose weights have changed."""
         self.entries, self._extended = (each.take(~children[each.children]) for each in (self.entries, self._extended))
-        self._floors[children] = -np.inf
+        self._floors[children], self._focus, self._optional = -np.inf, None, None
         self.extend(np.flatnonzero(children), self.smallest_graph[children])
         self._floors = self.scores_of(self.smallest_graph)
+
+    @property
+    def optional(self) -> Bools:
+        """(child, parent): the variables that may join its required parents, and that no score has screened out."""
+        if self._optional is None:
+            free = ~membership(self.smallest_graph, self.size)
+            weights = self.weights.neighbours(np.arange(self.size), self.smallest_graph, free)
+            self._optional = np.isfinite(weights) & ~np.eye(self.size, dtype=bool)
+        return self._optional
 
     def extend(self, children: Ints, bases: Parents, stage: str = "") -> None:
         """Add each base, each with one more parent and, if it is large, each with one less."""
@@ -133,10 +145,25 @@ class Catalogue:
         fresh.extend(*self._with_subsets(np.append(children, np.arange(self.size)), joined([parents, graph])))
         return fresh
 
+    def focus(self, shares: Floats, scores: Floats) -> None:
+        """Stop offering sets that beat each variable's present `scores` by far, yet reach outside its Markov blanket.
+
+        Such a set holds effects of the variable. Turning those edges brings it only parents from the blanket, and
+        passing over the rest is most of a move's work. `shares`, (cause, effect), is how often each edge is held.
+        """
+        linked = shares + shares.T + shares @ shares.T > LEAST_BLANKET_SHARE
+        self._focus = np.column_stack([linked, np.ones(self.size, dtype=bool)]), scores + 2 * LOG_MARGIN
+        self._sorted.clear()
+
     def choices(self, improving_only: bool = False) -> Choices:
         if improving_only not in self._sorted:
             _, children, parents, scores, improves, _ = self.entries
             kept = np.flatnonzero((improves | (not improving_only)) & (scores > -np.inf))
+            if self._focus is not None:
+                blankets, ceilings = self._focus
+                high = kept[scores[kept] > ceilings[children[kept]]]
+                strange = high[~blankets[children[high, None], parents[high]].all(axis=1)]
+                kept = np.setdiff1d(kept, strange, assume_unique=True)
             kept = kept[np.argsort(-scores[kept])]
             kept = kept[np.argsort(children[kept].astype(np.int16), kind="stable")]
             starts = np.searchsorted(children[kept], np.arange(self.size + 1))

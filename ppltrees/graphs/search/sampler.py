@@ -107,6 +107,8 @@ class Sampler:
         moves = -(-catalogue.size // ATTEMPTS[0].block_size) * attempt.effort
         temperatures = np.full(WARM_UP_DRAWS * self._oversampling, SAMPLING)
         for done in range(1, MOST_WARM_UP_ROUNDS + 1):
+            if catalogue.size > FEW_VARIABLES:
+                catalogue.focus(edge_shares(seen), np.max([chain.scores for chain in self.chains], axis=0))
             unsettled = disagreement(seen) if seen.shape[1] > 1 else None
             partners = block_partners(catalogue.choices(improving_only=True), edge_shares(seen), unsettled)
             schedule = Schedule(temperatures, moves, attempt.block_size, partners)

@@ -53,6 +53,7 @@ class Features:
         self.curves = list(curves or map(self._curve, range(len(data.names))))
         self.counts = np.array([curve.values.shape[1] for curve in self.curves])
         bytes_each = 4 * data.rows * int(self.counts.max(initial=1))
+        self._all_cached = len(self.curves) <= CACHED_BYTES // bytes_each
         self.of_variable = lru_cache(max(16, CACHED_BYTES // bytes_each))(self.evaluate)
 
     def evaluate(self, variable: int, rows: Ints | None = None) -> Singles:
@@ -69,7 +70,7 @@ class Features:
     def matrix(self, terms: Sequence[Term], rows: Ints | None = None) -> Singles:
         """(terms, rows)"""
         variables = {variable for term in terms for variable, _ in term}
-        few = rows is not None and 4 * len(rows) < self.data.rows
+        few = rows is not None and not self._all_cached and 4 * len(rows) < self.data.rows
         found = {each: self.evaluate(each, rows) if few else self.of_variable(each) for each in variables}
         chosen = slice(None) if few or rows is None else rows
         matrix = np.ones((len(terms), self.data.rows if rows is None else len(rows)), dtype=np.float32)
