@@ -11,12 +11,11 @@ import numpy as np
 
 from ppltrees.base.arrays import Bools
 from ppltrees.graphs.draws import GraphDraws
-from ppltrees.graphs.parent_sets import scrambled
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.scores.base import Family
 from ppltrees.graphs.scores.tables import TableScore
 from ppltrees.graphs.scores.weights import FamilyWeights
-from ppltrees.simulation.equivalence import Turns, turn_key
+from ppltrees.simulation.equivalence import Turns, set_key, turn_key
 
 STRENGTH = 2.0
 # With more rows than this that set its ends, those decide a direction under either prior.
@@ -36,7 +35,7 @@ def tested_turns(draws: GraphDraws, weights: FamilyWeights, unorientable: Bools)
     def evidence(child: int, *parents: int) -> float:
         return score.evidence(Family(child, tuple(sorted(parents))), data.natural(child))
 
-    variable_keys, log_odds = scrambled(3 * weights.size).reshape(3, -1), {}
+    log_odds = {}
     for cause, effect in np.argwhere(pairs).tolist():
         beside = np.minimum(linked[cause], linked[effect])
         likeliest = [at for at in np.argsort(-beside)[:MOST_SHARED].tolist() if beside[at] >= LEAST_LINK]
@@ -44,7 +43,7 @@ def tested_turns(draws: GraphDraws, weights: FamilyWeights, unorientable: Bools)
             forward = evidence(cause, *shared) + evidence(effect, cause, *shared)
             backward = evidence(effect, *shared) + evidence(cause, effect, *shared)
             if np.isfinite(forward):
-                key = turn_key(variable_keys, cause, effect, np.isin(np.arange(weights.size), shared))
+                key = turn_key(cause, effect, np.uint64(set_key(np.array(shared, dtype=np.int64))))
                 log_odds[key] = backward - forward
     keys = sorted(log_odds)
-    return Turns(pairs, variable_keys, np.array(keys, np.uint64), np.array([log_odds[key] for key in keys], float))
+    return Turns(pairs, np.array(keys, np.uint64), np.array([log_odds[key] for key in keys], float))

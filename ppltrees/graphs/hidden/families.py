@@ -38,7 +38,7 @@ class Families:
         self.features = Features(self.data)
         kept = max(8, CACHED_BYTES // (16 * self.data.rows * int(self.data.sizes.max(initial=1))))
         self.prediction, self._regimes = lru_cache(kept)(self._prediction), cache(self._regimes_of)
-        self._noise = lru_cache(kept)(self._own_noise)
+        self._noise, self._tested = lru_cache(kept)(self._own_noise), cache(self._test)
         self.usual_graph = usual
         self.usual = [Family(child, members(parents)) for child, parents in enumerate(usual)]
         self._below, self._usual_noises = descendants(usual), dict[int, Floats]()
@@ -56,6 +56,9 @@ class Families:
 
     def tested(self, family: Family, above: Sequence[Family]) -> tuple[list[Group], Floats]:
         """The evidence for each reading, and the parents' direct shares. `above` has each parent's own family."""
+        return self._tested(family, tuple(above))
+
+    def _test(self, family: Family, above: Sequence[Family]) -> tuple[list[Group], Floats]:
         noises = [
             self._usual_noises[each.child] if each == self.usual[each.child] else self._noise(each) for each in above
         ]

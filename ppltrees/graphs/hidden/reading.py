@@ -58,9 +58,23 @@ class Case(NamedTuple):
 
 
 def read_links(draws: GraphDraws, weights: FamilyWeights, random: np.random.Generator) -> GraphDraws:
-    read = _read(draws, weights, random)
+    used = _likely_links(draws, WORTH_USING)
+    rough = _log_priors(np.array(RATE_PRIOR[0] / sum(RATE_PRIOR)), _absence(weights))
+    families = Families(weights, most_typical(used, edge_shares(used)), rough)
+    read = _read(draws, families, random)
     turned = _with_lone_links_turned(draws, read, weights)
-    return read if turned is draws else _read(turned, weights, random)
+    return read if turned is draws else _read(turned, families, random)
+
+
+def _absence(weights: FamilyWeights) -> float:
+    """A graph with one link less is likelier by the odds against an edge."""
+    return float(-weights.prior.log_size_weights(weights.size)[1])
+
+
+def _likely_links(draws: GraphDraws, least: float) -> Parents:
+    size = len(draws.linked)
+    chances = np.vstack([draws.linked, np.zeros(size)])[draws.flat, np.arange(size)[:, None]]
+    return in_order(np.where(chances >= least, draws.flat, NO_PARENT))
 
 
 def _with_lone_links_turned(draws: GraphDraws, read: GraphDraws, weights: FamilyWeights) -> GraphDraws:
@@ -83,18 +97,10 @@ def _with_lone_links_turned(draws: GraphDraws, read: GraphDraws, weights: Family
     return draws.with_graphs(trimmed(graphs), probabilities) if changed else draws
 
 
-def _read(draws: GraphDraws, weights: FamilyWeights, random: np.random.Generator) -> GraphDraws:
-    graphs, size = draws.flat, weights.size
-    # A graph with one link less is likelier by the odds against an edge.
-    absence = -weights.prior.log_size_weights(size)[1]
-    chances = np.vstack([draws.edge_probabilities + draws.edge_probabilities.T, np.zeros(size)])[
-        graphs, np.arange(size)[:, None]
-    ]
-    tested, used = (in_order(np.where(chances >= least, graphs, NO_PARENT)) for least in (WORTH_TESTING, WORTH_USING))
-    rough = _log_priors(np.array(RATE_PRIOR[0] / sum(RATE_PRIOR)), absence)
-    usual = most_typical(used, edge_shares(used))
-    families = Families(weights, usual, rough)
-    cases = _cases(tested, used, families)
+def _read(draws: GraphDraws, families: Families, random: np.random.Generator) -> GraphDraws:
+    graphs, weights = draws.flat, families.weights
+    size, absence = weights.size, _absence(weights)
+    cases = _cases(_likely_links(draws, WORTH_TESTING), _likely_links(draws, WORTH_USING), families)
     log_priors = _log_priors(np.array(_rate(cases, len(graphs), absence)), absence)
     links, chances = _posterior(graphs, cases, families, log_priors, random)
     # The draws say how each link is read, and the probabilities that came with them how likely it is.

@@ -52,7 +52,7 @@ def search(catalogue: Catalogue, chains: list[Chain], fresh: Bools) -> Parents:
         idle = idle + 1 if _total(leader) < best + 1 else 0
         best = max(best, _total(leader))
         if idle == 1:
-            add_beam(catalogue, leader.graph, np.ones(catalogue.size, dtype=bool))
+            add_beam(catalogue, leader.graph, fresh)
         if idle >= PATIENCE + catalogue.size // 50:
             break
     return leader.graph

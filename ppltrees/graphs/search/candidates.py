@@ -23,7 +23,8 @@ MOST_PAIR_WORK = 2 * 10**11
 MOST_DEEPER_WORK = 2**31
 # The beam gives up on a variable once its sets have fallen this far below its best.
 BEAM_PATIENCE = 12.0
-MOST_BEAM_WIDTH = 12
+# Its width lies between these, and keeps each step within this much arithmetic.
+FEWEST_BEAM_WIDTH, MOST_BEAM_WIDTH, MOST_BEAM_WORK = 3, 12, 10**10
 # A variable whose bases cost more than this gets a beam of one.
 COSTLY = 10**8
 
@@ -46,7 +47,9 @@ def add_small_sets(catalogue: Catalogue, wanted: Bools) -> None:
 def add_beam(catalogue: Catalogue, graph: Parents, wanted: Bools) -> None:
     """Grow each variable's best few sets, from among the variables that do not descend from it in `graph`."""
     size, closed, weights = catalogue.size, descendants(graph), catalogue.weights
-    widths = np.where(weights.costs > COSTLY, 1, min(MOST_BEAM_WIDTH, 3 + size // 25))
+    widest = min(MOST_BEAM_WIDTH, 3 + size // 25)
+    affordable = (MOST_BEAM_WORK / size / weights.costs).clip(FEWEST_BEAM_WIDTH, widest)
+    widths = np.where(weights.costs > COSTLY, 1, affordable)
     best = catalogue.scores_of(catalogue.smallest_graph)
     children = np.flatnonzero(wanted)
     bases = catalogue.smallest_graph[children]
@@ -72,7 +75,7 @@ def add_beam(catalogue: Catalogue, graph: Parents, wanted: Bools) -> None:
 def add_reversals(catalogue: Catalogue, graphs: Parents) -> None:
     """What a cause might have for parents if an edge were turned: its effect, with its own parents or the effect's."""
     size, weights = catalogue.size, catalogue.weights
-    turnable = (edge_shares(graphs) > 0) & weights.constraints.allowed.T & (weights.costs <= COSTLY)[:, None]
+    turnable = (edge_shares(graphs) > 0) & catalogue.optional & (weights.costs <= COSTLY)[:, None]
     causes, effects = np.nonzero(turnable)
     held = membership(np.concatenate([graphs[:, causes], graphs[:, effects]]), size)
     held &= (catalogue.optional | weights.constraints.required.T)[causes]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,7 @@ class Features:
         self.curves = list(curves or map(self._curve, range(len(data.names))))
         self.counts = np.array([curve.values.shape[1] for curve in self.curves])
         bytes_each = 4 * data.rows * int(self.counts.max(initial=1))
+        self._pieces = cache(self._find_pieces)
         self._all_cached = len(self.curves) <= CACHED_BYTES // bytes_each
         self.of_variable = lru_cache(max(16, CACHED_BYTES // bytes_each))(self.evaluate)
 
@@ -63,7 +64,7 @@ class Features:
         values = curve.values.T.astype(np.float32)
         if self.data.sizes[variable]:
             return values.take(codes, axis=1)
-        left = np.searchsorted(curve.knots, codes).clip(1, len(curve.knots) - 1) - 1
+        left = self._pieces(variable)[slice(None) if rows is None else rows].astype(np.intp)
         along = ((codes - curve.knots[left]) / np.diff(curve.knots)[left]).astype(np.float32)
         return np.asarray(values.take(left, axis=1) + along * np.diff(values).take(left, axis=1))
 
@@ -123,6 +124,11 @@ class Features:
                 wild = np.abs(curve.values[:, VALUE]).max() > 2 * np.abs(curve.values[:, NORMAL_SCORE]).max()
                 terms.append(((variable, NORMAL_SCORE if wild else VALUE),))
         return terms
+
+    def _find_pieces(self, variable: int) -> NDArray[np.int8]:
+        """The straight piece of its curve that each row is on."""
+        knots = self.curves[variable].knots
+        return (np.searchsorted(knots, self.data.columns[variable]).clip(1, len(knots) - 1) - 1).astype(np.int8)
 
     def _curve(self, variable: int) -> Curve:
         column, size = self.data.columns[variable], self.data.sizes[variable]

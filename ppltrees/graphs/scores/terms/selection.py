@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.compiling import compiled, compiled_summing
+from ppltrees.base.hashing import hashed
 from ppltrees.graphs.parent_sets import Parents
 from ppltrees.graphs.scores.terms.noise import BINS, noise_gain
 
@@ -181,11 +182,11 @@ def _noise_gain(moments: Moments, sample: Sample, scale: int, parents: Ints, col
     if triangle[-1, -1] ** 2 <= 2 * EXACT_FIT * moments.rows or len(sample.rows) < BINS:
         return 0.0
     weights = _strong_weights(triangle, max(FAINT_SHARE, 2 * FAINT_NATS / moments.rows))
-    key, spreaders = _hashed(scale), parents[moments.spreaders[parents]]
+    key, spreaders = hashed(scale), parents[moments.spreaders[parents]]
     for position in range(len(columns)):
-        key += _hashed(columns[position]) if weights[position] else np.uint64(0)
+        key += hashed(columns[position]) if weights[position] else np.uint64(0)
     for parent in spreaders:
-        key += _hashed(len(moments.gram) + parent)
+        key += hashed(len(moments.gram) + parent)
     slot = key % np.uint64(REMEMBERED_SHAPES)
     if sample.keys[slot] != key:
         noise = sample.values[sample.columns[scale]].copy()
@@ -196,15 +197,6 @@ def _noise_gain(moments: Moments, sample: Sample, scale: int, parents: Ints, col
                     noise[row] -= weight * feature[row]
         sample.keys[slot], sample.gains[slot] = key, noise_gain(noise, sample.rows, sample.steps, spreaders)
     return float(sample.gains[slot])
-
-
-@compiled
-def _hashed(number: int) -> np.uint64:
-    """Knuth's multiplicative hash, twice over, so that sums of them identify sets."""
-    golden = np.uint64(0x9E3779B97F4A7C15)
-    mixed = np.uint64(number + 1) * golden
-    mixed = (mixed ^ (mixed >> np.uint64(29))) * golden
-    return mixed ^ (mixed >> np.uint64(32))
 
 
 @compiled
