@@ -43,6 +43,15 @@ class Explorer:
         self.catalogue: Catalogue | None = None
         self.chains: list[Chain] = []
 
+    def begin_at(self, graph: Parents) -> None:
+        """One chain starts from this graph, if it keeps to the constraints. The others search afresh."""
+        catalogue = Catalogue(self.weights)
+        if not self._sums_exactly() and catalogue.admits(np.arange(len(graph)), graph).all():
+            catalogue.surround(graph[None])
+            self.chains, scores = new_chains(catalogue, self.random), catalogue.scores_of(graph)
+            if np.isfinite(scores).all():
+                self.chains[0].graph, self.chains[0].scores = graph, scores
+
     def best_graph(self, changed: Bools, hints: list[Family], thorough: bool = True) -> Parents:
         """Under the weights as they now stand, which are new for the `changed` variables."""
         if self._sums_exactly():
@@ -76,7 +85,12 @@ class Explorer:
 
 
 def bayesian_graphs(
-    data: Dataset, constraints: Constraints, prior: GraphPrior, algorithm: str, random: np.random.Generator
+    data: Dataset,
+    constraints: Constraints,
+    prior: GraphPrior,
+    algorithm: str,
+    random: np.random.Generator,
+    start: Parents | None = None,
 ) -> tuple[GraphDraws, FamilyWeights]:
     """The draws, and the weights that they are from. Those hold one filling of any missing cells."""
     _check_algorithm(data, algorithm)
@@ -86,6 +100,8 @@ def bayesian_graphs(
     _check_required(weights, graph)
     everything, hints = np.ones(weights.size, dtype=bool), weights.refine(graph)
     _favour_interventions(weights)
+    if start is not None:
+        explorer.begin_at(start)
     # Cells first filled at random suggest false edges, which go as better graphs fill them better.
     for _ in range(int(np.ceil(care * MOST_REFILLING_SEARCHES))):
         graph = explorer.best_graph(everything, hints, thorough=False)

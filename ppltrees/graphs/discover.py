@@ -19,7 +19,7 @@ from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.equivalence import evened_out
 from ppltrees.graphs.fitting.fitter import Fits, Fitter
 from ppltrees.graphs.hidden.reading import read_links
-from ppltrees.graphs.parent_sets import from_adjacency
+from ppltrees.graphs.parent_sets import Parents, from_adjacency
 from ppltrees.graphs.prior import GraphPrior, as_prior
 from ppltrees.graphs.result.census import Census
 from ppltrees.graphs.result.checks import drift_problems, duplicate_problems, feedback_problems
@@ -55,6 +55,7 @@ def discover(
     tiers: Sequence[Sequence[str]] | None = None,
     algorithm: str = "auto",
     weights: PathLike | None = None,
+    start: GraphPosterior | None = None,
 ) -> GraphPosterior:
     """Learn what causes what from any mix of columns, allowing for hidden causes and imperfect interventions.
 
@@ -68,6 +69,7 @@ def discover(
     bins: the ranges in which continuous columns are answered: how many, or a count or cut points for each name.
     required, forbidden: (cause, effect) pairs. tiers: groups of variables; a later one never causes an earlier one.
     algorithm: "auto", "exact" or "mcmc", for method="bayes". weights: a trained network, for method="crn".
+    start: an earlier posterior over the same variables, whose best graph the search of "bayes" begins from.
     """
     random, belief = generator(seed), as_prior(prior)
     _check_options(method, belief, algorithm, weights, confounders)
@@ -76,7 +78,7 @@ def discover(
     reading = replace(reading, bins={**reading.bins, **amounts})
     constraints = constraints_on(data, reading.exogenous, required, forbidden, tiers, belief)
     if method == "bayes":
-        draws, scores = bayesian_graphs(data, constraints, belief, algorithm, random)
+        draws, scores = bayesian_graphs(data, constraints, belief, algorithm, random, _graph_of(start, data))
         unorientable, hinted = open_directions(draws, scores)
         draws = evened_out(draws, unorientable, hinted, random, tested_turns(draws, scores, unorientable))
         links = mended(median_graph(draws, constraints.required), draws.edge_probabilities, scores)
@@ -122,6 +124,12 @@ def _posterior(
         fitted_network=partial(best_network, best, fitter, reading.bins),
         seed=seed,
     )
+
+
+def _graph_of(start: GraphPosterior | None, data: Dataset) -> Parents | None:
+    if not isinstance(start, GraphPosterior | None):
+        raise InputError(f"start is an earlier result of discover, not {type(start).__name__}")
+    return from_adjacency(start.best.causes) if start and start.census.names == data.names else None
 
 
 def _check_options(

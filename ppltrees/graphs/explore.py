@@ -113,7 +113,7 @@ def explore_graph(
 class _Learner:
     """The posterior of the past tables and the runs so far, which is kept until there are more."""
 
-    def __init__(self, past: list[pd.DataFrame], discover: Callable[[Any], GraphPosterior]) -> None:
+    def __init__(self, past: list[pd.DataFrame], discover: Callable[..., GraphPosterior]) -> None:
         self.past, self.discover = past, discover
         self._last: tuple[int, GraphPosterior] | None = None
 
@@ -123,7 +123,8 @@ class _Learner:
             rows = [{**row, **setting, DO: do_cell(setting)} for setting, row in pairs if isinstance(row, dict)]
             if not rows and not self.past:
                 raise InputError("no run gave a row, so there is nothing to learn from")
-            self._last = len(runs or ()), self.discover([*self.past, *[pd.DataFrame(rows)] * bool(rows)])
+            tables = [*self.past, pd.DataFrame(rows)] if rows else self.past
+            self._last = len(runs or ()), self.discover(tables, start=self._last and self._last[1])
         return self._last[1]
 
 

@@ -205,3 +205,10 @@ def test_the_command_for_learning_curves(cli, tmp_path):
     options = ["--sizes", "60", "--seeds", "1", "--designs", "random,chosen", "-o", tmp_path / "curve.csv"]
     assert cli("learning-curve", tmp_path / "truth.json", *options).status == 0
     assert pt.read_table(tmp_path / "curve.csv")["design"].tolist() == ["random", "chosen"]
+
+
+def test_starting_from_an_earlier_posterior_does_not_change_the_answer():
+    rows = CHAIN.experiment(600)
+    wrong = pt.discover(rows, "target", required=[("c", "a"), ("idle", "b")])
+    fresh, started = (pt.discover(rows, "target", algorithm="mcmc", start=each) for each in (None, wrong))
+    pd.testing.assert_frame_equal(started.edge_probabilities, fresh.edge_probabilities, atol=0.05)

@@ -34,7 +34,7 @@ class Attempt(NamedTuple):
 # Each further attempt doubles the run, with larger blocks around the edges on which the chains disagreed.
 ATTEMPTS = (Attempt(4, 1), Attempt(4, 1), Attempt(6, 2), Attempt(7, 4), Attempt(7, 8), Attempt(7, 16))
 # An attempt's effort times the number of variables: this keeps the longest run to minutes.
-MOST_EFFORT = 4000
+MOST_EFFORT = 8000
 MOST_EFFORT_WITH_MISSING_CELLS = 2
 # Past this R-hat the chains had not yet found their level, and the draws so far are dropped.
 HOPELESS_R_HAT = 1.2

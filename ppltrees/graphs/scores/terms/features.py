@@ -128,7 +128,7 @@ class Features:
     def _find_pieces(self, variable: int) -> NDArray[np.int8]:
         """The straight piece of its curve that each row is on."""
         knots = self.curves[variable].knots
-        return (np.searchsorted(knots, self.data.columns[variable]).clip(1, len(knots) - 1) - 1).astype(np.int8)
+        return np.asarray(np.searchsorted(knots, self.data.columns[variable]).clip(1, len(knots) - 1) - 1, np.int8)
 
     def _curve(self, variable: int) -> Curve:
         column, size = self.data.columns[variable], self.data.sizes[variable]
