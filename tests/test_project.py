@@ -146,7 +146,7 @@ LAYERS = {
     ],
     "ppltrees.trees.noisy.model": [
         {"trials", "levels", "draws"},
-        {"basis", "reading"},
+        {"basis", "reading", "noise"},
         {"process"},
         {"remainder"},
         {"outcome"},

@@ -4,6 +4,7 @@ python -m inference.trees.noisy_accuracy [TREES]
 """
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def one_tree(seed: int) -> list[dict[str, object]]:
         if isinstance(learned, pt.TreePosterior):
             interval = learned.interval(unseen)
             covered = (interval["lower"] <= truth) & (truth <= interval["upper"])
-            row |= {"coverage": covered.mean(), "inadequate": float(learned.adequate is False)}
+            row |= {"coverage": covered.mean(), "trusted": float(learned.trusted)}
         predicted = learned.predict_proba(unseen)[:, 1] if method in BOOSTERS else learned.predict(unseen)
         rows.append({**row, "rmse": rmse(predicted, truth)})
 
@@ -44,6 +45,7 @@ def one_tree(seed: int) -> list[dict[str, object]]:
 
 
 def main(trees: int = 8) -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     pt.fit_tree({"a": [0, 1], "failed": [0, 1]})  # Compile before any clock starts.
     rows = pd.DataFrame([row for seed in range(FIRST_SEED, FIRST_SEED + trees) for row in one_tree(seed)])
     grouped = rows.groupby(["work", "method"], sort=False)

@@ -1,7 +1,9 @@
-"""How often `adequate` is False, on true trees and on functions that are no tree.
+"""How often `adequate` is False: on true trees, on rules that share inputs, and on what no small tree computes.
 
 python -m inference.trees.noisy_adequacy
 """
+
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ def verdicts(kind: str, tables: list[pd.DataFrame]) -> dict[str, object]:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     random, rows = np.random.default_rng(4), []
     for size in (300, 2000):
         trees = [ragged_tree(1000 + seed, seed % 4 == 0, 4 + seed % 7, max_degree=3) for seed in range(20)]
@@ -28,6 +31,8 @@ def main() -> None:
         )
     for name in NON_TREES:
         rows.append(verdicts(name, [random_trials(non_tree(name), names(7), 2000, random) for _ in range(2)]))
+    most = [random_trials(lambda at: 0.1 + 0.8 * (at.sum(axis=1) > 6), names(12), 2000, random) for _ in range(4)]
+    rows.append(verdicts("7 of 12", most))
     print_table("Verdicts", rows)
 
 

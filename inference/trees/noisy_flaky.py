@@ -8,6 +8,7 @@ prefix whose `causes` are exactly the four.
 
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,7 @@ def one_box(seed: int) -> dict[str, float]:
 
 
 def main(boxes: int = 8) -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     needed = pd.DataFrame([one_box(seed) for seed in range(1000, 1000 + boxes)])
     table = needed.agg(["mean", "median", "max"]).assign(ratio=lambda each: each["explore"] / each["random"])
     print_table(f"Trials needed, over {boxes} boxes", table.reset_index(names="").to_dict("records"))

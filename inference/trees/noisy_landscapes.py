@@ -3,6 +3,8 @@
 python -m inference.trees.noisy_landscapes
 """
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
@@ -22,20 +24,21 @@ def one_split(table: pd.DataFrame, seed: int) -> dict[str, float]:
     # A forest's unanimous votes would otherwise cost it an unbounded loss.
     votes = forest.predict_proba(test[inputs])[:, 1].clip(0.001, 0.999)
     return {
-        "tree": log_loss(test["fit"], posterior.predict(test)),
+        "ppltrees": log_loss(test["fit"], posterior.predict(test)),
         "forest": log_loss(test["fit"], votes),
         "inadequate": posterior.adequate is False,
         "captured": posterior.captured,
-        "tree seconds": ours.cpu,
+        "ppltrees seconds": ours.cpu,
         "forest seconds": theirs.cpu,
     }
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     pt.fit_tree({"a": [0, 1], "failed": [0, 1]})
     rows = []
-    for path in sorted((data_folder() / "landscapes").glob("*.csv")):
-        measured = pt.read_table(path)
+    for path in sorted((data_folder() / "landscapes").glob("P*.csv")):
+        measured = pt.read_table(path).dropna()
         table = measured.filter(like="pos").assign(fit=np.greater(measured["fitness"], measured["fitness"].median()))
         means = pd.DataFrame([one_split(table, seed) for seed in range(SPLITS)]).astype(float).mean()
         rows.append({"landscape": path.stem, **means})

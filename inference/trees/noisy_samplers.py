@@ -5,6 +5,8 @@ python -m inference.trees.noisy_samplers
 NUTS is handed the structure that the default sampler found, whose own time includes finding it.
 """
 
+import warnings
+
 import numpy as np
 
 import ppltrees as pt
@@ -13,6 +15,7 @@ from inference.trees.trial_boxes import paper_tree, random_settings, random_tria
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     import arviz
     import pyro  # noqa: F401
 

@@ -4,6 +4,7 @@ python -m inference.trees.noisy_scale
 """
 
 import sys
+import warnings
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from inference.trees.trial_boxes import paper_tree, random_settings, random_tria
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", pt.TrustWarning)
     pt.fit_tree({"a": [0, 1], "failed": [0, 1]})
     random, rows = np.random.default_rng(5), []
     unseen = random_settings(paper_tree(0, depth=6).inputs, 4000, random)
@@ -22,14 +24,13 @@ def main() -> None:
     for size in (50_000, 200_000):
         table = random_trials(tree.predict, tree.inputs, size, random)
         posterior, seconds = timed(lambda table=table: pt.fit_tree(table))
-        adequate, checking = timed(lambda posterior=posterior: posterior.adequate)
-        row = {"trials": size, "seconds": seconds.cpu, "seconds to check": checking.cpu, "peak MB": peak_megabytes()}
+        row = {"trials": size, "seconds": seconds.cpu, "peak MB": peak_megabytes()}
         rows.append(
             {
                 **row,
                 "rmse": rmse(posterior.predict(unseen), truth),
                 "causes": len(posterior.causes),
-                "adequate": adequate,
+                "trusted": posterior.trusted,
             }
         )
         print(rows[-1], file=sys.stderr, flush=True)

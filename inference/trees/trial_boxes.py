@@ -9,7 +9,7 @@ import ppltrees as pt
 
 Box = Callable[[pd.DataFrame], np.ndarray]
 
-# Each reads some input twice, so no tree of gates with up to three parents can compute it.
+# Each reads some input twice, unless a gate may have more than three parents.
 NON_TREES: dict[str, Callable[..., np.ndarray]] = {
     "multiplexer": lambda a, b, c, d, e, f: np.choose(2 * a + b, [c, d, e, f]),
     "path": lambda a, b, c, d, e, f: a & b | b & c | c & d,

@@ -21,7 +21,8 @@ from ppltrees.studies.journal import Count
 from ppltrees.studies.space import Space
 from ppltrees.trees.noisy.model.draws import TreeDraws
 from ppltrees.trees.noisy.model.fitting import model_of_verdicts
-from ppltrees.trees.noisy.model.outcome import Noise, OutcomeModel
+from ppltrees.trees.noisy.model.noise import Noise, Sides
+from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.remainder import Remainder
 from ppltrees.trees.noisy.model.trials import Trials
 from ppltrees.trees.noisy.result.examine import check_chains, examine
@@ -109,16 +110,17 @@ class RemainderRecord(Record):
 
 class NoiseRecord(Record):
     knee: PositiveFloat | None
-    size: NonNegativeFloat
+    size: PositiveFloat
     freedom: PositiveFloat
+    sides: tuple[Number, PositiveFloat, PositiveFloat]
     doubt: NonNegativeFloat
 
     @classmethod
     def of(cls, noise: Noise) -> NoiseRecord:
-        return cls(knee=noise.scale.knee, size=noise.size, freedom=noise.freedom, doubt=noise.doubt)
+        return cls(knee=noise.scale.knee, size=noise.size, freedom=noise.freedom, sides=noise.sides, doubt=noise.doubt)
 
     def restore(self) -> Noise:
-        return Noise(LogScale(self.knee), self.size, self.freedom, self.doubt)
+        return Noise(LogScale(self.knee), self.size, self.freedom, Sides(*self.sides), self.doubt)
 
 
 class RowsRecord(Record):

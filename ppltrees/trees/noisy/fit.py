@@ -20,6 +20,7 @@ from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.studies.space import Space
 from ppltrees.trees.noisy.mcmc.chain import State
 from ppltrees.trees.noisy.mcmc.evidence import Evidence
+from ppltrees.trees.noisy.mcmc.likelihood import LEAST_NOISE
 from ppltrees.trees.noisy.mcmc.sampler import CHAINS, RUNS, Sampled, Sampler
 from ppltrees.trees.noisy.mcmc.structure_prior import structure_prior
 from ppltrees.trees.noisy.model.draws import TreeDraws
@@ -31,6 +32,7 @@ from ppltrees.trees.noisy.model.fitting import (
     model_of_numbers,
     model_of_verdicts,
 )
+from ppltrees.trees.noisy.model.noise import Noise, Sides
 from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.pooling import HeldOut, pooled_model
 from ppltrees.trees.noisy.model.reading import read_trials
@@ -147,14 +149,17 @@ def _numbers(
 ) -> tuple[Sampled, OutcomeModel, Adequacy]:
     """Runs that differ are pooled and weighed on held-out trials, so they may differ by what a tree may fall short."""
     starts, scores = sampler.cooled()
+    held_out = HeldOut(evidence.rows[: scores.shape[1]], scores)
+    misses = scale.to_score(trials.pooled.totals[held_out.rows])[0] - scores.mean(axis=0)
+    noise = Noise(scale, 1.0, 1.0, Sides.of(scores.mean(axis=0), misses, LEAST_NOISE * evidence.unit))
+    evidence.weigh(noise.sides, [each.state for each in starts])
     check = partial(check_chains, trials=trials, blur=(1 - GOOD_ENOUGH) ** 0.5 * evidence.unit / 4)
     sampled = sampler.converge(starts, max(4, draws * CHAINS // RUNS), check)
     report("checking the fit", 0)
     is_one_mode = check_chains(sampled.trees, sampled.chains, trials).r_hat < ONE_MODE
     if is_one_mode or evidence.structure is not None or trials.rarer < FEWEST_OF_EACH_OUTCOME:
-        return sampled, *model_of_numbers(trials, sampled.trees, scale, random)
-    held_out = HeldOut(evidence.rows[: scores.shape[1]], scores)
-    return sampled, *pooled_model(trials, sampled.trees, held_out, scale, random)
+        return sampled, *model_of_numbers(trials, sampled.trees, noise, random)
+    return sampled, *pooled_model(trials, sampled.trees, held_out, noise, random)
 
 
 def _fit_in_pyro(

@@ -28,7 +28,8 @@ from ppltrees.trees.noisy.mcmc.structure_prior import structure_prior
 from ppltrees.trees.noisy.model.basis import Basis
 from ppltrees.trees.noisy.model.draws import spread
 from ppltrees.trees.noisy.model.fitting import ROWS_FOR_THE_SCALE, choose_scale
-from ppltrees.trees.noisy.model.outcome import Noise, OutcomeModel
+from ppltrees.trees.noisy.model.noise import Noise
+from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.remainder import Remainder, fit_alone
 from ppltrees.trees.noisy.model.trials import Trials
 from ppltrees.trees.noisy.prior import TreePrior

@@ -111,6 +111,11 @@ def test_a_stopped_study_says_where_its_trials_are(trouble, raised, jobs):
     assert pt.Study(journal=journal).spent == sum(finished) >= 5
 
 
+def test_a_study_in_which_every_run_is_skipped_says_so():
+    with pytest.raises(pt.InputError, match="all 12 trials were skipped"):
+        pt.explore(lambda at: None, names(3), 12)
+
+
 def test_an_outcome_that_cannot_be_read_names_its_setting():
     with pytest.raises(pt.OracleError, match=r"the trial at \{'x0': .* is 'maybe', not 0, 1"):
         pt.explore(lambda at: "maybe", names(2))

@@ -70,6 +70,17 @@ def test_outliers_move_nothing():
     assert posterior.predict(table) == pytest.approx(seconds(table), abs=0.4)
 
 
+@pytest.mark.filterwarnings("ignore::ppltrees.TrustWarning")
+def test_a_number_that_is_mostly_exactly_zero_keeps_its_noise_elsewhere():
+    table, random = measured(150, 0), np.random.default_rng(1)
+    leaks = (table["lto"] == 1) & (table["allocator"] == "glibc")
+    posterior = pt.fit_tree(table.assign(seconds=leaks * random.normal(5, 1, 150)), "seconds")
+    mean, new = (posterior.interval(table, observed=each) for each in (False, True))
+    assert new[leaks].mean().tolist() == pytest.approx([5 - 1.645, 5 + 1.645], abs=0.6)
+    assert 0.35 < (mean["upper"] - mean["lower"])[leaks].mean() < 1.2
+    assert new[~leaks].abs().max().max() < 0.1
+
+
 def test_noise_that_grows_with_the_number_is_put_on_a_log_scale():
     table, random = measured(200, 0), np.random.default_rng(1)
     medians = np.where(table["lto"], 1, 30) * np.where(table["threads"] > 2, 1, 5)

@@ -39,7 +39,7 @@ def test_the_vector_log_likelihood_and_its_derivatives_match_numpy(real, toleran
     rates, shape = 10 ** random.uniform(-5, -0.5, size=(2, 1001))
     before, after = (np.where(outcomes, each, 1 - each) for each in (rates, rates + 0.3 * shape))
     score = (2 * outcomes - 1) * shape / after
-    given = likelihood.Likelihood(False, outcomes.astype(real), counts.astype(real), np.ones(1))
+    given = likelihood.Likelihood(False, outcomes.astype(real), counts.astype(real), np.ones(1), np.ones(1001, real))
     arguments = given, rates.astype(real), shape.astype(real), 0.3
     assert likelihood.gain(*arguments) == pytest.approx(counts @ np.log(after / before), tolerance)
     assert likelihood.slope_and_curvature(*arguments) == pytest.approx((counts @ score, counts @ score**2), tolerance)

@@ -24,6 +24,7 @@ from ppltrees.trees.noisy.mcmc.structure_prior import MAX_DEGREE
 from ppltrees.trees.noisy.mcmc.table_prior import draw_gate
 from ppltrees.trees.noisy.model.draws import TreeDraws
 from ppltrees.trees.noisy.model.levels import marks_of
+from ppltrees.trees.noisy.model.noise import Sides
 from ppltrees.trees.noisy.model.trials import Trials, robust_deviation
 
 # Past this many trials of one setting, its rate is known better than single precision can hold.
@@ -54,7 +55,9 @@ class Evidence:
         real: type[np.floating[Any]] = np.float32 if weights.max() <= MOST_TRIALS_IN_SINGLE else np.float64
         # For each cell, its row of the pooled trials.
         self.rows, self._settings = rows, pooled.timed_settings
-        self.likelihood = Likelihood(trials.is_numeric, outcomes.astype(real), weights.astype(real), np.ones(1))
+        self.likelihood = Likelihood(
+            trials.is_numeric, outcomes.astype(real), weights.astype(real), np.ones(1), np.ones(len(rows), real)
+        )
         self.columns = (
             _columns(pooled, rows, real) if structure is None else _leaf_columns(pooled, rows, real, structure)
         )
@@ -88,8 +91,14 @@ class Evidence:
     def only(self, cells: Ints) -> Evidence:
         part, likelihood = copy.copy(self), self.likelihood
         part.rows, part.columns = self.rows[cells], self.columns._replace(cells=self.columns.cells.take(cells, axis=1))
-        part.likelihood = likelihood._replace(outcomes=likelihood.outcomes[cells], weights=likelihood.weights[cells])
+        part.likelihood = likelihood._replace(
+            outcomes=likelihood.outcomes[cells], weights=likelihood.weights[cells], factors=likelihood.factors[cells]
+        )
         return part
+
+    def weigh(self, sides: Sides, states: Sequence[State]) -> None:
+        """Give each cell the factor on its noise that these trees, at their median, call for."""
+        self.likelihood.factors[:] = sides.at(np.median(self.outputs(states, np.arange(self.cells)), axis=0))
 
     def first_state(self, search: int, random: np.random.Generator) -> State:
         """An empty tree, or the given structure: with its own tables for the first search, then with random ones."""

@@ -23,14 +23,16 @@ _ROOT_HALF_BITS = int(np.float32(np.sqrt(0.5)).view(np.int32))
 class Likelihood(NamedTuple):
     """Verdicts: a cell is an outcome, 0 or 1, and its weight is how many trials of one setting had it.
 
-    Numbers: a cell is a score with Student's t noise of scale `noise[0]`. That is normal noise with a precision for
-    each cell, which is its weight and is drawn anew in each round (Geweke, 1993). The scale stays above `least_noise`.
+    Numbers: a cell is a score with Student's t noise, whose scale is `noise[0]` times the cell's factor and stays
+    above `least_noise`. That is normal noise with a precision for each cell, which is its weight and is drawn anew in
+    each round (Geweke, 1993).
     """
 
     is_numeric: bool
     outcomes: Reals
     weights: Reals
     noise: Floats
+    factors: Reals
     least_noise: float = LEAST_NOISE
 
 
@@ -113,12 +115,12 @@ def update_noise(likelihood: Likelihood, fitted: Reals, random: np.random.Genera
     """Gibbs steps for each cell's precision, and then for the scale of the noise, whose prior is flat in its log."""
     weights, variance, squares = likelihood.weights, likelihood.noise[0] ** 2, 0.0
     for cell in range(len(fitted)):
-        square = (likelihood.outcomes[cell] - fitted[cell]) ** 2
+        square = ((likelihood.outcomes[cell] - fitted[cell]) / likelihood.factors[cell]) ** 2
         weights[cell] = -2 * math.log((1 - random.random()) * (1 - random.random())) / (FREEDOM + square / variance)
         squares += weights[cell] * square + likelihood.least_noise**2
     variance = squares / (2 * random.standard_gamma(len(fitted) / 2))
     for cell in range(len(fitted)):
-        weights[cell] /= variance
+        weights[cell] /= variance * likelihood.factors[cell] ** 2
     likelihood.noise[0] = math.sqrt(variance)
 
 
@@ -126,6 +128,8 @@ def log_likelihood(likelihood: Likelihood, fitted: Reals) -> float:
     """Up to a constant, with a number's weights integrated out."""
     misses = likelihood.outcomes.astype(np.float64) - fitted
     if likelihood.is_numeric:
-        squares = ((misses**2 + LEAST_NOISE**2) / likelihood.noise[0] ** 2) / FREEDOM
+        squares = (
+            ((misses / likelihood.factors[: len(misses)]) ** 2 + LEAST_NOISE**2) / likelihood.noise[0] ** 2
+        ) / FREEDOM
         return float(-len(misses) * np.log(likelihood.noise[0]) - (FREEDOM + 1) / 2 * np.log1p(squares).sum())
     return float(likelihood.weights @ np.log(np.maximum(1 - np.abs(misses), LEAST_CHANCES[fitted.itemsize // 8])))

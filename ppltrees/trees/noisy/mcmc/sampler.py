@@ -19,7 +19,7 @@ from ppltrees.base.threads import in_parallel
 from ppltrees.trees.noisy.mcmc.chain import State
 from ppltrees.trees.noisy.mcmc.evidence import Evidence
 from ppltrees.trees.noisy.mcmc.structure_prior import StructurePrior
-from ppltrees.trees.noisy.mcmc.walker import REGRAFTS, Drawn, Walker, averaged
+from ppltrees.trees.noisy.mcmc.walker import REGRAFTS, Drawn, Walker, averaged, seconds_a_round
 from ppltrees.trees.noisy.model.draws import TreeDraws
 
 Item = TypeVar("Item")
@@ -35,7 +35,7 @@ SECONDS_A_START = 0.12
 # held out at first.
 RUNS, FOLDS, SECONDS_A_RUN = 16, 8, 0.8
 # The most that the chains may take for each draw, on 2,000 cells. It grows slowly with more.
-SECONDS_A_DRAW = 0.02
+SECONDS_A_DRAW, MOST_STRETCHES = 0.021, 9
 # A chain that is this far behind, in both its score and its fit, holds no share of the posterior worth drawing.
 LEFT_BEHIND = 12.0
 
@@ -105,42 +105,36 @@ class Sampler:
 
     def converge(self, starts: Sequence[Start], draws: int, check: Callable[[TreeDraws, int], Diagnostics]) -> Sampled:
         """`draws` from each chain. Until `check` passes or the effort is spent, the chains run as long again."""
-        starts, kept = list(starts), draws + max(draws // 5, 5)
-        allowed = SECONDS_A_DRAW * draws * len(starts) * max(self._evidence.cells / 2000, 0.05) ** 0.3
+        starts, length = list(starts), draws + max(draws // 5, 5)
+        left = SECONDS_A_DRAW * draws * len(starts) * (self._evidence.cells / 2000) ** 0.2
+        # The first stretch has up to a round for each leaf, which is often enough.
+        rounds, regrafts = self._pace(starts, left / 8 / length, 4 + max(each.state.leaves for each in starts))
         history: list[list[Drawn]] = [[] for _ in starts]
-        seconds = sum(self._walker(each.state, self._random).seconds(REGRAFTS, 4) for each in starts)
-        # A round for each leaf is often enough. On very many trials, even one round has to skip most of its regrafts.
-        affordable = allowed / 8 / kept / seconds
-        rounds = int(np.clip(affordable, 1, 4 + max(each.state.leaves for each in starts)))
-        regrafts, spent, stage = REGRAFTS * float(np.clip(affordable, 0.1, 1.0)), 0.0, 0
-        while True:
-            length = kept << max(stage - 1, 0)
-            stretches = self._drawn(starts, length, rounds, regrafts, "sampling chains" + ", longer" * bool(stage))
-            history = [old + new for old, new in zip(history, stretches, strict=True)]
+        for stretch in range(MOST_STRETCHES):
+            drawn = self._drawn(starts, length, rounds, regrafts, "sampling chains" + ", longer" * bool(stretch))
+            history = [old + new for old, new in zip(history, drawn, strict=True)]
             starts = [
-                Start(*averaged(new[length // 2 :]), each.origin) for each, new in zip(starts, stretches, strict=True)
+                Start(*averaged(new[length // 2 :]), each.origin) for each, new in zip(starts, drawn, strict=True)
             ]
             states = [each.state for chain in history for each in _thinned(chain, draws)]
-            diagnostics = check(trees := self._evidence.draws(states), len(starts))
-            seconds = sum(self._walker(each.state, self._random).seconds(regrafts) for each in starts)
-            spent, stage = spent + seconds * rounds * length, stage + 1
-            if (
-                (diagnostics.converged and not self._laggards(starts))
-                or (stage > 2 and spent > 0.7 * allowed)
-                or stage > 7
-            ):
-                diagnostics = replace(diagnostics, moves=rounds * len(history[0]))
-                return Sampled(states, trees, len(starts), diagnostics, len({each.origin for each in starts}))
-            if laggards := self._laggards(starts):
-                starts, history = self._restarted(starts, laggards, copy=stage > 1), [[] for _ in starts]
+            trees, laggards = self._evidence.draws(states), self._laggards(starts)
+            diagnostics = replace(check(trees, len(starts)), moves=rounds * len(history[0]))
+            sampled = Sampled(states, trees, len(starts), diagnostics, len({each.origin for each in starts}))
+            seconds = rounds * self._seconds(starts, regrafts)
+            left -= seconds * length
+            if (diagnostics.converged and not laggards) or (stretch > 1 and left < seconds * length):
+                break
+            length = max(length, min(2 * length, int(left / seconds))) if stretch else length
+            if laggards:
+                starts, history = self._restarted(starts, laggards, copy=stretch > 0), [[] for _ in starts]
+        return sampled
 
     def follow(self, known: Sequence[State], bonus: float) -> list[State]:
         """A few draws, cheaply, from chains that go on from `known` now that there are more trials."""
         found = self.search(known, 1 if known else CHAINS)
         good = [each for each in found if each.score >= found[0].score - LEFT_BEHIND]
         starts, draws = [good[chain % len(good)] for chain in range(CHAINS)], 60
-        affordable = SECONDS_A_DRAW / 12 / self._walker(starts[0].state, self._random).seconds(REGRAFTS, 4)
-        rounds, regrafts = int(np.clip(affordable, 1, 12)), REGRAFTS * float(np.clip(affordable, 0.1, 1.0))
+        rounds, regrafts = self._pace(starts, SECONDS_A_DRAW / 3, 12)
         chains = self._drawn(starts, draws + 10, rounds, regrafts, "", bonus)
         return [each.state for chain in chains for each in chain[-draws:]]
 
@@ -158,6 +152,17 @@ class Sampler:
             max(drawn, key=lambda each: each.fit),
         )
         return mean.state if mean.fit >= averaged(drawn).fit else best.state
+
+    def _pace(self, starts: Sequence[Start], seconds: float, most_rounds: int) -> tuple[int, float]:
+        """The rounds between draws that all the chains can make in `seconds`, and each round's share of regrafts.
+
+        On very many trials, even one round has to skip most of them.
+        """
+        affordable = seconds / self._seconds(starts, REGRAFTS)
+        return int(np.clip(affordable, 1, most_rounds)), REGRAFTS * float(np.clip(affordable, 0.1, 1.0))
+
+    def _seconds(self, starts: Sequence[Start], regrafts: float) -> float:
+        return sum(seconds_a_round(self._evidence, max(each.state.leaves, 4), regrafts) for each in starts)
 
     def _grown(self, job: tuple[Start, float, float, bool], random: np.random.Generator) -> Start:
         start, bonus, trials, is_fresh = job

@@ -42,6 +42,11 @@ def averaged(drawn: Sequence[Drawn]) -> Drawn:
     return Drawn(drawn[-1].state, *np.mean([each[1:] for each in drawn], axis=0).tolist())
 
 
+def seconds_a_round(evidence: Evidence, leaves: int, regrafts: float, trials: float = math.inf) -> float:
+    turns = regrafts * (evidence.inputs + leaves + 3) + TABLES_SHARE * (2 * leaves + 2)
+    return turns * (2 * leaves + 6) * (SECONDS_A_PLACE + SECONDS_A_CELL * min(trials, evidence.cells))
+
+
 class Walker:
     """With `trials`, it sees only a sample of that many. With a given structure, only the tables move."""
 
@@ -59,9 +64,7 @@ class Walker:
 
     def seconds(self, regrafts: float = 1.0, leaves: int = 0) -> float:
         """What a round would take, with the tree as it is or with at least this many `leaves`."""
-        leaves, cells = max(leaves, int(self._chain.uses.sum())), self._chain.values.shape[1]
-        turns = regrafts * (len(self._chain.uses) + leaves + 2) + TABLES_SHARE * (2 * leaves + 2)
-        return float(turns * (2 * leaves + 6) * (SECONDS_A_PLACE + SECONDS_A_CELL * cells))
+        return seconds_a_round(self._evidence, max(leaves, int(self._chain.uses.sum())), regrafts, self._trials)
 
     def climb(self, rounds: int, bonus: float) -> Drawn:
         """Take every improvement, with a `bonus` for each input read, and then shed what is not worth its price."""

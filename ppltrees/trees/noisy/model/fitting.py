@@ -10,14 +10,15 @@ import numpy as np
 from ppltrees.base.arrays import Floats
 from ppltrees.scm.mechanisms.gates import LINEAR, LogScale
 from ppltrees.trees.noisy.model.draws import TreeDraws
-from ppltrees.trees.noisy.model.outcome import LEAST_RATE, Noise, OutcomeModel
+from ppltrees.trees.noisy.model.noise import Noise, fit_student
+from ppltrees.trees.noisy.model.outcome import LEAST_RATE, OutcomeModel
 from ppltrees.trees.noisy.model.remainder import (
     CLEAR_ODDS,
     fit_alone,
     fit_remainder,
     squared_error,
 )
-from ppltrees.trees.noisy.model.trials import Trials, robust_deviation
+from ppltrees.trees.noisy.model.trials import Trials
 
 # With enough trials any flaw shows. One that leaves this share of the variation explained is forgiven.
 GOOD_ENOUGH = 0.99
@@ -26,7 +27,6 @@ FEWEST_OF_EACH_OUTCOME, FEWEST_TRIALS, FEWEST_TRIALS_AN_INPUT = 10, 100, 5
 VERDICTS_IN_A_NUMBER = 4
 MOST_ROWS, MOST_DRAWS = 30_000, 200
 ROWS_FOR_THE_SCALE = 400
-FREEDOMS = (2.0, 3.0, 5.0, 10.0, 100.0)
 
 
 class Adequacy(NamedTuple):
@@ -68,43 +68,29 @@ def model_of_verdicts(trials: Trials, trees: TreeDraws, random: np.random.Genera
 
 
 def model_of_numbers(
-    trials: Trials, trees: TreeDraws, scale: LogScale, random: np.random.Generator
+    trials: Trials, trees: TreeDraws, noise: Noise, random: np.random.Generator
 ) -> tuple[OutcomeModel, Adequacy]:
-    """For runs that found one mode."""
+    """For runs that found one mode. The `noise` has its scale and its sides, and is given its size here."""
     sample = sample_of(trials, random)
-    scores, outputs = scale.to_score(sample.totals)[0], trees.thinned(MOST_DRAWS).outputs(sample.timed_settings)
-    # What a draw of the posterior misses is a draw of the noise.
-    noise = Noise(scale, *fit_student((scores - outputs[:: 1 + outputs.size // 10**5]).ravel())[1:])
+    scores, outputs = noise.scale.to_score(sample.totals)[0], trees.thinned(MOST_DRAWS).outputs(sample.timed_settings)
+    noise = noise.fitted(scores, outputs[:: 1 + outputs.size // 10**5])
     model = OutcomeModel(trials.space, trials.outcome, trees, None, noise)
     if trials.rarer < FEWEST_OF_EACH_OUTCOME:
         return model, Adequacy(None, None)
-    predicted = _left_out(outputs, (1 + (scores - outputs) ** 2 / (3 * noise.size**2)) ** 2)
-    fitted = fit_remainder(sample, scores, predicted, trees.relevance, len(trees), random)
+    sizes = noise.sizes(outputs.mean(axis=0))
+    predicted = _left_out(
+        outputs, (1 + ((scores - outputs) / sizes) ** 2 / noise.freedom) ** min((noise.freedom + 1) / 2, 4)
+    )
+    fitted = fit_remainder(sample, scores, predicted, trees.relevance, len(trees), random, sizes / noise.size)
     model, is_clear = replace(model, remainder=fitted.remainder), fitted.log_odds > np.log(CLEAR_ODDS)
     if is_clear:
-        misses = scores - model.thinned(32).outputs(sample.timed_settings)
-        model = replace(model, noise=Noise(scale, *fit_student(misses.ravel())[1:]))
+        model = replace(model, noise=noise.fitted(scores, model.thinned(32).outputs(sample.timed_settings)))
     explained = squared_error(scores - np.median(scores)) - squared_error(scores - predicted)
     return model, judge(trials, explained, fitted.gain, is_clear)
 
 
 def sample_of(trials: Trials, random: np.random.Generator) -> Trials:
     return trials.pooled.take(random.permutation(len(trials.pooled.counts))[:MOST_ROWS])
-
-
-def fit_student(misses: Floats) -> tuple[float, float, float]:
-    """The log likelihood, size and degrees of freedom of the Student's t that fits best, by EM."""
-    from scipy.special import gammaln
-
-    fits, least = [], (1e-3 * robust_deviation(misses)) ** 2
-    for freedom in FREEDOMS:
-        variance = float(np.mean(misses**2)) + least
-        for _ in range(40):
-            variance = float(np.mean(misses**2 * (freedom + 1) / (freedom + misses**2 / variance))) + least
-        constant = gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - np.log(np.pi * freedom * variance) / 2
-        fit = len(misses) * constant - (freedom + 1) / 2 * np.log1p(misses**2 / (freedom * variance)).sum()
-        fits.append((float(fit), variance**0.5, freedom))
-    return max(fits)
 
 
 def judge(trials: Trials, explained: float, gain: float, is_clear: bool) -> Adequacy:

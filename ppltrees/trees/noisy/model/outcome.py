@@ -5,33 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.scm.mechanisms.gates import LogScale
 from ppltrees.studies.space import Space
 from ppltrees.trees.noisy.model.basis import Basis
 from ppltrees.trees.noisy.model.draws import TreeDraws, evenly_spaced
+from ppltrees.trees.noisy.model.noise import Noise
 from ppltrees.trees.noisy.model.remainder import Remainder
 
 # A rate is kept this far from 0 and 1 where its logit or its log is needed.
 LEAST_RATE = 1e-12
 # With this many inputs at even odds, a rate's interval is twice as wide as its draws. Set on weak, deep trees.
 INPUTS_IN_DOUBT = 12
-
-
-class Noise(NamedTuple):
-    """A number's score is its tree's plus `size` times Student's t with `freedom` degrees of freedom.
-
-    In an interval for a new outcome, the draws' own spread counts `doubt` times.
-    """
-
-    scale: LogScale
-    size: float
-    freedom: float
-    doubt: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +52,7 @@ class OutcomeModel:
         return self.to_mean(self.outputs(settings))
 
     def to_mean(self, outputs: Floats) -> Floats:
-        return outputs if self.noise is None else np.asarray(self.noise.scale.mean(outputs, self.noise.size))
+        return outputs if self.noise is None else np.asarray(self.noise.scale.mean(outputs, self.noise.sizes(outputs)))
 
     def predict(self, settings: Ints) -> Floats:
         return np.concatenate([self.to_mean(centres) for _, centres in self._blocks(settings)])
@@ -77,7 +64,11 @@ class OutcomeModel:
             if observed and self.noise is None:
                 ends.append(np.array([centres > levels[1], centres >= levels[0]], dtype=np.float64))
             elif observed and self.noise is not None:
-                news = centres + self.noise.doubt * (outputs - centres) + self.noises[:, None]
+                news = (
+                    centres
+                    + self.noise.doubt * (outputs - centres)
+                    + self.noise.sizes(centres) * self._deviates[:, None]
+                )
                 ends.append(self.noise.scale.to_value(np.quantile(news, levels, axis=0)))
             else:
                 lower, upper = self.to_mean(np.quantile(outputs, levels, axis=0))
@@ -92,13 +83,13 @@ class OutcomeModel:
         return np.concatenate(ends, axis=1).T
 
     @cached_property
-    def noises(self) -> Floats:
+    def _deviates(self) -> Floats:
         """For each draw, one of the noise's evenly spaced quantiles."""
         from scipy.special import stdtrit
 
         assert self.noise is not None
         levels = np.random.default_rng(0).permutation((np.arange(len(self)) + 0.5) / len(self))
-        return np.asarray(self.noise.size * stdtrit(self.noise.freedom, levels))
+        return np.asarray(stdtrit(self.noise.freedom, levels))
 
     @cached_property
     def basis(self) -> Basis:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.scm.mechanisms.gates import LogScale
 from ppltrees.trees.noisy.model.basis import Basis
 from ppltrees.trees.noisy.model.draws import TreeDraws
-from ppltrees.trees.noisy.model.fitting import Adequacy, fit_student, judge, sample_of
-from ppltrees.trees.noisy.model.outcome import Noise, OutcomeModel
+from ppltrees.trees.noisy.model.fitting import Adequacy, judge, sample_of
+from ppltrees.trees.noisy.model.noise import Noise
+from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.remainder import Remainder, fit_alone, squared_error
 from ppltrees.trees.noisy.model.trials import Trials
 
@@ -37,8 +37,9 @@ class HeldOut(NamedTuple):
 
 
 def pooled_model(
-    trials: Trials, trees: TreeDraws, held_out: HeldOut, scale: LogScale, random: np.random.Generator
+    trials: Trials, trees: TreeDraws, held_out: HeldOut, noise: Noise, random: np.random.Generator
 ) -> tuple[OutcomeModel, Adequacy]:
+    scale = noise.scale
     checked, sample = trials.pooled.take(held_out.rows), sample_of(trials, random)
     scores, by_trees = scale.to_score(checked.totals)[0], held_out.scores.mean(axis=0)
     by_process, process_doubt = _cross_validated(checked, scores, random)
@@ -46,16 +47,22 @@ def pooled_model(
     alone = fit_alone(sample, scale.to_score(sample.totals)[0], random)
     slopes = np.full(len(alone.weights), share)
     remainder = Remainder.of(alone.terms, slopes, (1 - share) * alone.weights, 1.0, len(trees), random)
-    model = OutcomeModel(trials.space, trials.outcome, trees, remainder, Noise(scale, 0.0, 1.0))
+    model = OutcomeModel(trials.space, trials.outcome, trees, remainder, noise)
 
     misses, apart = scores - share * by_trees - (1 - share) * by_process, share * np.diff(held_out.scores, axis=0)[0]
-    _, size, freedom = fit_student((scores - model.thinned(32).outputs(checked.timed_settings)).ravel())
+    noise = noise.fitted(scores, model.thinned(32).outputs(checked.timed_settings))
     doubts = STRAYING * (apart / np.sqrt(2) + (1 - share) * process_doubt)
-    foreseen = np.quantile(np.abs(doubts + size * random.standard_t(freedom, (32, len(scores)))), MATCHED)
+    foreseen = np.abs(doubts + noise.sizes(by_trees) * random.standard_t(noise.freedom, (32, len(scores))))
+    sides = noise.sides.at(by_trees)
     # Part of what two runs miss is their own disagreement, which sixteen average away.
     shared = np.sqrt(max(0.1, 1 - (np.abs(apart / 2).mean() / (np.abs(misses).mean() or 1.0)) ** 2))
-    stretch = float(np.quantile(np.abs(misses), MATCHED) * shared / FEWER_ROWS / foreseen) or 1.0
-    model = replace(model, noise=Noise(scale, stretch * size, freedom, stretch * STRAYING))
+    stretch = (
+        float(np.quantile(np.abs(misses) / sides, MATCHED) / np.quantile(foreseen / sides, MATCHED))
+        * shared
+        / FEWER_ROWS
+        or 1.0
+    )
+    model = replace(model, noise=noise._replace(size=stretch * noise.size, doubt=stretch * STRAYING))
 
     gains = np.abs(scores - by_trees) / TWO_RUNS - np.abs(misses)
     is_clear = bool(gains.mean() > 3 * gains.std() / np.sqrt(len(gains)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppltrees.base.arguments import distinct_names
 from ppltrees.base.errors import InputError, listed
 from ppltrees.scm.domain import NUMBERS, ON_OFF, SPELLINGS, Domain
 from ppltrees.scm.trees.settings import Inputs, Settings, as_frame, input_domains
@@ -39,6 +40,7 @@ def read_trials(
         raise InputError(f"{listed(clashes)} holds the outcomes or their counts, so it cannot be an input too")
     if named is None:
         others = [name for name in frame.columns if name not in column.columns and str(name).casefold() != TICKET]
+        others = list(distinct_names("input", others))
         own = {spelled: name for name, spelled in spellings.items()}
         remarks = [
             name for name in others if name not in own and _is_remark(frame[column_named(frame, name, "an input")])
@@ -95,4 +97,4 @@ def _levels_of(numbers: Any) -> Domain:
         digits = 3 + max(0, int(np.log10(np.abs(levels).max() / np.ptp(levels))) + 1)
         levels = np.unique([float(f"{step:.{digits}g}") for step in (steps if (levels % 1).any() else steps.round())])
     states = levels.tolist() if (levels % 1).any() or np.abs(levels).max() > 2**53 else levels.astype(np.int64).tolist()
-    return Domain(tuple(states), True, tuple(((levels[1:] + levels[:-1]) / 2).tolist()))
+    return Domain(tuple(states), True, tuple(((levels[1:] + levels[:-1]) / 2).tolist() or [np.finfo(float).max.item()]))

@@ -76,13 +76,22 @@ def most_terms(rows: int) -> int:
 
 
 def fit_remainder(
-    trials: Trials, outcomes: Floats, trees: Floats, relevance: Floats, draws: int, random: np.random.Generator
+    trials: Trials,
+    outcomes: Floats,
+    trees: Floats,
+    relevance: Floats,
+    draws: int,
+    random: np.random.Generator,
+    sizes: Floats | float = 1.0,
 ) -> Fitted:
-    """`outcomes` are the rows' shares of failures or their scores, and `trees` the trees' held-out predictions."""
+    """`outcomes` are the rows' shares of failures or their scores, and `trees` the trees' held-out predictions.
+
+    `sizes` are factors on the noise of each score.
+    """
     from scipy.special import expit, logit, logsumexp
 
     basis, weights = Basis(trials.space.domains), np.where(trials.varied, OUTSIDER + (1 - OUTSIDER) * relevance, 1e-6)
-    unit = robust_deviation(outcomes - trees) if trials.is_numeric else 1.0
+    unit = robust_deviation((outcomes - trees) / sizes) if trials.is_numeric else 1.0
     offsets = trees / unit if trials.is_numeric else logit(trees)
     middle = float(np.average(offsets, weights=trials.counts))
     fixed = SLOPE_SPREAD * (offsets - middle)[None]
@@ -91,7 +100,7 @@ def fit_remainder(
         """Least squares that stands for the likelihood near `offsets + shifts`."""
         if trials.is_numeric:
             responses = outcomes / unit - offsets
-            precisions = robust_weights(responses - shifts)
+            precisions = robust_weights((responses - shifts) / sizes) / sizes**2
         else:
             rates = expit(offsets + shifts).clip(1e-9, 1 - 1e-9)
             # A rate near 0 would claim to be moved by any amount at no cost, so a surprise there counts for less.

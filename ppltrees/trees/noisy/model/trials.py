@@ -83,7 +83,7 @@ class Trials:
     @cached_property
     def epoch_starts(self) -> Ints:
         """The first run of each epoch. A table has just one."""
-        starts = np.ones(1, np.int64) if self.times is None else np.unique(self.times)
+        starts = np.ones(1, np.int64) if self.times is None or not self.total else np.unique(self.times)
         return starts[:: -(-len(starts) // MOST_EPOCHS)]
 
     @cached_property

@@ -44,7 +44,7 @@ def _row_by_row(model: OutcomeModel, trials: Trials, rows: Ints) -> tuple[Any, A
     if model.noise is None:
         rates, counts = outputs.clip(LEAST_RATE, 1 - LEAST_RATE), trials.counts[rows]
         return binom.logpmf(trials.failures[rows], counts, rates), random.binomial(counts, rates)
-    scale, size, freedom, _ = model.noise
-    scores, log_jacobians = scale.to_score(trials.totals[rows])
-    new = scale.to_value(outputs + size * random.standard_t(freedom, outputs.shape))
-    return t.logpdf(scores, freedom, outputs, size) + log_jacobians, new
+    noise, sizes = model.noise, model.noise.sizes(outputs.mean(axis=0))
+    scores, log_jacobians = noise.scale.to_score(trials.totals[rows])
+    new = noise.scale.to_value(outputs + sizes * random.standard_t(noise.freedom, outputs.shape))
+    return t.logpdf(scores, noise.freedom, outputs, sizes) + log_jacobians, new

@@ -72,7 +72,9 @@ def climbed(
     best = distinct(starts[rules.permits(starts)], rules.draw(1, random) if rules else starts[:0])
     for _ in range(CLIMBS):
         best = best[np.argsort(-worth(best), kind="stable")[:kept]]
-        best = distinct(best, rules.vary(best, NEIGHBOURS, random))
+        # Each way to put one input of the leader back to its first level, and neighbours at random.
+        plainer = np.where(np.eye(best.shape[1], dtype=bool), 0, best[:1]).astype(best.dtype)
+        best = distinct(best, plainer[rules.permits(plainer)], rules.vary(best, NEIGHBOURS, random))
     return best[np.argsort(-worth(best), kind="stable")[:kept]]
 
 

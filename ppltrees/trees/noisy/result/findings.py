@@ -200,6 +200,8 @@ def _words(model: OutcomeModel, input: int, holds: Bools) -> str:
     if domain.on_state is not None:
         return f"{name} {'on' if holds[domain.on_state] else 'off'}"
     levels = np.flatnonzero(holds)
+    if len(levels) == 1:
+        return f"{name} is {(domain.states or ())[levels[0]]}"
     if domain.ordered and 1 < len(levels) == np.ptp(levels) + 1 and not (holds[0] or holds[-1]):
         return f"{name} from {(domain.states or ())[levels[0]]} to {(domain.states or ())[levels[-1]]}"
     return Leaf(input, tuple(map(float, holds))).words(name, domain)

@@ -275,7 +275,11 @@ class TreePosterior(Result[CausalTree], PosteriorQuestions):
             if len(seen) == 1 and self.outcome.trees.uses[:, input].any():
                 continue
             if domain.cuts:
-                numbers, (least, *_, most) = NUMBERS.encode(frame[column]), domain.numbers or ()
+                numbers, least, most = (
+                    NUMBERS.encode(frame[column]),
+                    min(domain.numbers or ()),
+                    max(domain.numbers or ()),
+                )
                 is_uncharted |= np.abs(numbers - (least + most) / 2) > (0.5 + REACH) * (most - least)
             elif len(seen) < domain.size:
                 is_uncharted |= ~np.isin(codes[:, input], range(seen[0], seen[-1] + 1) if domain.ordered else seen)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -118,10 +120,11 @@ def answer(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str]:
         if read and logic and all(each in logic for each in read)
         else f"depends on {_joined(read or verdicts['undecided'])}"
     )
+    words = re.sub(r"(NOT )?(?:level|rank) of ", lambda ramp: "low " if ramp[1] else "high ", words)
     sentences = [f"{'Answer' if is_sure else 'Best guess'}: {name} {words}."]
     ends = ("most likely", "least likely") if model.noise is None else ("highest", "lowest")
     for end, pattern in zip(ends, (*found.patterns[:1], *found.patterns[1:][-1:]), strict=False):
-        estimate, lower, upper = (_amount(model, each) for each in pattern[3:])
+        estimate, lower, upper = (_amount(model, each, pattern.upper - pattern.lower) for each in pattern[3:])
         lead = "Now it" if found.changes else "It"
         sentences.append(f"{lead} is {end} with {pattern.words}: {estimate} (90% interval {lower} to {upper}).")
     if (seen := found.witness) is not None:
@@ -145,7 +148,7 @@ def _setting_words(model: OutcomeModel, found: Findings) -> str:
         for name, code, is_one in zip(space.names, found.witness.codes, space.switches, strict=True)
         if is_one
     }
-    parts = [f"{name} {level}" for name, level in setting.items() if name not in switches]
+    parts = [f"{name}={level}" for name, level in setting.items() if name not in switches]
     if switches:
         word = "on" if 2 * sum(switches.values()) <= len(switches) or len(switches) <= MOST_NAMES else "off"
         few = [name for name, code in switches.items() if code == (word == "on")]
@@ -208,10 +211,13 @@ def _joined(names: Sequence[str], most: int = MOST_NAMES) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _amount(model: OutcomeModel, number: float) -> str:
+def _amount(model: OutcomeModel, number: float, doubt: float = 0.0) -> str:
+    """With enough digits to show a `doubt` of this size."""
     if model.noise is None:
         return _percent(number)
-    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
+    if doubt > 0:
+        number = round(number, 1 - math.floor(math.log10(doubt))) + 0.0
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.{10 if doubt > 0 else 4}g}"
 
 
 def _percent(share: float) -> str:

@@ -13,7 +13,8 @@ from ppltrees.base.arrays import Bools, Floats
 from ppltrees.scm.trees.leaves import Leaf, LeafReader
 from ppltrees.scm.trees.propagation import FlatTree, backward, forward
 from ppltrees.trees.noisy.model.fitting import sample_of
-from ppltrees.trees.noisy.model.outcome import Noise, OutcomeModel
+from ppltrees.trees.noisy.model.noise import Noise
+from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.trials import Trials
 
 # The trials must favour a verdict by 20 to 1.
@@ -72,5 +73,6 @@ def log_likelihood(trials: Trials, fitted: Floats, noise: Noise | None) -> Float
     if noise is None:
         rates = fitted.clip(1e-9, 1 - 1e-9)
         return np.asarray(trials.totals * np.log(rates) + (trials.counts - trials.totals) * np.log1p(-rates))
-    misses = (noise.scale.to_score(trials.totals)[0] - fitted) / (noise.size or 1e-12)
+    scores = noise.scale.to_score(trials.totals)[0]
+    misses = (scores - fitted) / noise.sizes(scores)
     return np.asarray(-(noise.freedom + 1) / 2 * np.log1p(misses**2 / noise.freedom))
