@@ -117,7 +117,7 @@ def update_noise(likelihood: Likelihood, fitted: Reals, random: np.random.Genera
     for cell in range(len(fitted)):
         square = ((likelihood.outcomes[cell] - fitted[cell]) / likelihood.factors[cell]) ** 2
         weights[cell] = -2 * math.log((1 - random.random()) * (1 - random.random())) / (FREEDOM + square / variance)
-        squares += weights[cell] * square + likelihood.least_noise**2
+        squares += weights[cell] * square + (likelihood.least_noise / likelihood.factors[cell]) ** 2
     variance = squares / (2 * random.standard_gamma(len(fitted) / 2))
     for cell in range(len(fitted)):
         weights[cell] /= variance * likelihood.factors[cell] ** 2
@@ -128,8 +128,7 @@ def log_likelihood(likelihood: Likelihood, fitted: Reals) -> float:
     """Up to a constant, with a number's weights integrated out."""
     misses = likelihood.outcomes.astype(np.float64) - fitted
     if likelihood.is_numeric:
-        squares = (
-            ((misses / likelihood.factors[: len(misses)]) ** 2 + LEAST_NOISE**2) / likelihood.noise[0] ** 2
-        ) / FREEDOM
+        sizes = likelihood.noise[0] * likelihood.factors[: len(misses)]
+        squares = (misses**2 + LEAST_NOISE**2) / sizes**2 / FREEDOM
         return float(-len(misses) * np.log(likelihood.noise[0]) - (FREEDOM + 1) / 2 * np.log1p(squares).sum())
     return float(likelihood.weights @ np.log(np.maximum(1 - np.abs(misses), LEAST_CHANCES[fitted.itemsize // 8])))

@@ -60,8 +60,12 @@ class Noise(NamedTuple):
         return self.size * self.sides.at(scores)
 
     def fitted(self, scores: Floats, draws: Floats) -> Noise:
-        """What (draws, rows) from a posterior miss of the `scores` are draws of the noise."""
-        _, size, freedom = fit_student(((scores - draws) / self.sides.at(draws.mean(axis=0))).ravel())
+        """What (draws, rows) from a posterior miss of the `scores` are draws of the noise.
+
+        Only the louder side counts, since the other may have no noise at all.
+        """
+        factors = self.sides.at(np.median(draws, axis=0))
+        _, size, freedom = fit_student((scores - draws)[:, factors == factors.max()].ravel())
         return self._replace(size=size, freedom=freedom)
 
 
