@@ -150,7 +150,10 @@ class RowsRecord(Record):
 
 
 class TreePosteriorDocument(Document):
-    """Version 1 always had its rows, and no findings, which are then worked out again."""
+    """Version 1 always had its rows, and no findings, which are then worked out again.
+
+    `effects` is packed: double precision, a row for each draw and a column for each input.
+    """
 
     kind: Literal["tree-posterior"] = "tree-posterior"
     tree: NetworkRecord
@@ -166,6 +169,7 @@ class TreePosteriorDocument(Document):
     leaves: list[LeafRecord] | None = None
     draws: list[DrawRecord]
     remainder: RemainderRecord | None = None
+    effects: str | None = None
     rows: RowsRecord | None = None
 
     @model_validator(mode="before")
@@ -196,6 +200,7 @@ class TreePosteriorDocument(Document):
             leaves=list(map(LeafRecord.of, model.trees.leaves)),
             draws=list(map(DrawRecord.of, model.trees.trees, model.trees.reads)),
             remainder=RemainderRecord.of(model.remainder) if model.remainder else None,
+            effects=packed_array(posterior.effects_by_draw, "<f8"),
             rows=RowsRecord.of(posterior.trials) if rows and posterior.trials else None,
         )
 
@@ -216,9 +221,9 @@ class TreePosteriorDocument(Document):
         model = replace(model, remainder=self.remainder.restore(model) if self.remainder else None)
         trials = self.rows.restore(model, self.skipped) if self.rows else None
         found = self._checked(self.findings, space) if self.findings else self._examined(model, trials, tree)
-        return TreePosterior(
-            model, tree, found, self.chains, self.sampler, trials, over_time, tuple(self.history), tuple(self.notes)
-        )
+        effects = unpacked_array(self.effects, "effects", "<f8", (len(model), len(space))) if self.effects else None
+        history, notes = tuple(self.history), tuple(self.notes)
+        return TreePosterior(model, tree, found, self.chains, self.sampler, trials, over_time, history, notes, effects)
 
     def _checked(self, found: Findings, space: Space) -> Findings:
         settings = [*found.contenders, *([found.witness.codes] if found.witness else [])]

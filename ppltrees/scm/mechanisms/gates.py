@@ -93,26 +93,33 @@ class Gates(ContinuousMechanism):
             nodes.append(blend(in_library(library, gate.table), [nodes[source] for source in gate.sources]))
         return nodes[-1]
 
+    def noise_at(self, score: Array) -> Any:
+        """The standard deviation about this score."""
+        return self.noise
+
     def distribution(self, parents: Sequence[torch.Tensor]) -> Any:
         import torch
 
         from ppltrees.scm.mechanisms.distributions import scaled_normal
 
-        scale = None if self.scale.knee is None else self.scale
-        return scaled_normal(torch.as_tensor(self.score(parents)), in_library(torch, self.noise), scale)  # type: ignore[arg-type, unused-ignore]
+        centre, scale = torch.as_tensor(self.score(parents)), None if self.scale.knee is None else self.scale
+        return scaled_normal(centre, in_library(torch, self.noise_at(centre)), scale)  # type: ignore[arg-type, unused-ignore]
 
     def log_prob(self, value: Codes, parents: Sequence[Codes]) -> Floats:
         from scipy.stats import norm
 
-        score, log_jacobian = self.scale.to_score(value)
-        return np.asarray(norm.logpdf(score, self.score(parents), self.noise) + log_jacobian)
+        (score, log_jacobian), centre = self.scale.to_score(value), self.score(parents)
+        return np.asarray(norm.logpdf(score, centre, self.noise_at(centre)) + log_jacobian)
 
     def quantile(self, level: Floats, parents: Sequence[Codes]) -> Floats:
         from scipy.special import ndtri
 
-        return np.asarray(self.scale.to_value(self.score(parents) + self.noise * ndtri(level)))
+        centre = self.score(parents)
+        return np.asarray(self.scale.to_value(centre + self.noise_at(centre) * ndtri(level)))
 
     def level_of(self, value: Floats, parents: Sequence[Codes]) -> Floats:
         from scipy.special import ndtr
 
-        return np.asarray(ndtr((self.scale.to_score(value)[0] - self.score(parents)) / (self.noise or math.inf)))
+        centre = self.score(parents)
+        deviation = self.noise_at(centre) if self.noise else math.inf
+        return np.asarray(ndtr((self.scale.to_score(value)[0] - centre) / deviation))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -155,7 +156,7 @@ class TreeLearner:
             fit_alone(trials, -np.log(gaps + (np.median(gaps) or gaps.mean())), random, passes=1),
             Basis(trials.space.domains),
         )
-        return lambda settings: alone.weights @ basis.features(alone.terms, settings)
+        return partial(basis.sums, alone.terms, alone.weights)
 
     def _run_chance(self, runs: Runs, random: np.random.Generator) -> RunChance:
         """Where trials are skipped the posterior stays wide, and without this the whole budget would go there."""

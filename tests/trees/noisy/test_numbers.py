@@ -79,6 +79,16 @@ def test_a_number_that_is_mostly_exactly_zero_keeps_its_noise_elsewhere():
     assert new[leaks].mean().tolist() == pytest.approx([5 - 1.645, 5 + 1.645], abs=0.6)
     assert 0.35 < (mean["upper"] - mean["lower"])[leaks].mean() < 1.2
     assert new[~leaks].abs().max().max() < 0.1
+    spreads = [posterior.query("seconds", do={"lto": lto, "allocator": "glibc"})["sd"] for lto in (0, 1)]
+    assert spreads == [pytest.approx(0, abs=0.05), pytest.approx(1, abs=0.35)]
+
+
+def test_a_setting_is_not_called_highest_when_a_rarer_one_is_higher():
+    table = pd.DataFrame([(0, 0)] * 30 + [(0, 1)] * 30 + [(1, 0)] * 30 + [(1, 1)] * 2, columns=["a", "b"])
+    seconds = 10 + 3 * table["a"] + 2 * table["b"] + np.random.default_rng(0).normal(0, 0.1, 92)
+    said = repr(pt.fit_tree(table.assign(seconds=seconds), "seconds"))
+    assert "It is lowest with a off, b off" in said
+    assert "It is highest with a on, b off" not in said
 
 
 def test_noise_that_grows_with_the_number_is_put_on_a_log_scale():

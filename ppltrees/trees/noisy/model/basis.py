@@ -12,11 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.compiling import compiled
 from ppltrees.scm.domain import Domain
 from ppltrees.trees.noisy.model.levels import marks_of
 
 # Cosines with weights that fall as 1 / frequency are Brownian motion. This many hold nine tenths of its variance.
 MOST_COSINES = 8
+# The features of this many rows stay in the processor's cache.
+ROWS_IN_CACHE = 128
 
 
 class Basis:
@@ -34,11 +37,12 @@ class Basis:
         """(terms, rows)."""
         columns = (table[settings[:, input]].T for input, table in enumerate(self._contrasts))
         contrasts = np.vstack([np.ones(len(settings)), *columns])
-        features = contrasts[terms[:, 0]]
-        for factors in terms.T[1:]:
-            longer = np.flatnonzero(factors)
-            features[longer] *= contrasts[factors[longer]]
-        return features
+        return _products(np.ascontiguousarray(terms), np.ascontiguousarray(contrasts))
+
+    def sums(self, terms: Ints, weights: Floats, settings: Ints) -> Floats:
+        """(draws, rows): the features summed by each row of `weights`."""
+        starts = range(0, max(len(settings), 1), ROWS_IN_CACHE)
+        return np.hstack([weights @ self.features(terms, settings[at : at + ROWS_IN_CACHE]) for at in starts])
 
     def membership(self, terms: Ints) -> Floats:
         """(terms, inputs): 1 where the term reads the input."""
@@ -61,6 +65,20 @@ class Basis:
     @cached_property
     def _log_variances(self) -> Floats:
         return np.asarray(np.log(np.concatenate([(each**2).mean(axis=0) for each in self._contrasts])))
+
+
+@compiled
+def _products(terms: Ints, contrasts: Floats) -> Floats:
+    products = np.empty((len(terms), contrasts.shape[1]))
+    for term in range(len(terms)):
+        product, first = products[term], contrasts[terms[term, 0]]
+        for row in range(len(product)):
+            product[row] = first[row]
+        for factor in terms[term, 1:]:
+            other = contrasts[factor]
+            for row in range(len(product) if factor else 0):
+                product[row] *= other[row]
+    return products
 
 
 def _contrasts(domain: Domain) -> Floats:

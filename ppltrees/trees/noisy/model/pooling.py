@@ -75,7 +75,7 @@ def _cross_validated(trials: Trials, scores: Floats, random: np.random.Generator
     basis, (means, doubts) = Basis(trials.space.domains), np.empty((2, len(scores)))
     for is_held in np.arange(len(scores)) % FOLDS == np.arange(FOLDS)[:, None]:
         alone = fit_alone(trials.take(~is_held), scores[~is_held], random, passes=2)
-        draws = alone.weights @ basis.features(alone.terms, trials.settings[is_held])
+        draws = basis.sums(alone.terms, alone.weights, trials.settings[is_held])
         means[is_held] = draws.mean(axis=0)
         doubts[is_held] = draws.std(axis=0) * random.standard_normal(is_held.sum())
     return means, doubts

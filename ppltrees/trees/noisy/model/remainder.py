@@ -58,7 +58,7 @@ class Remainder:
         used, picks = np.unique(self.picks, return_inverse=True)
         total = self.slopes_by_draw[:, None] * trees
         if used.max() >= 0:
-            total += ((self.weights[used] * (used >= 0)[:, None]) @ basis.features(self.terms, settings))[picks]
+            total += basis.sums(self.terms, self.weights[used] * (used >= 0)[:, None], settings)[picks]
         return total
 
 

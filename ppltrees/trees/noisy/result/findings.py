@@ -28,6 +28,8 @@ MOST_INPUTS_SPELLED_OUT, MOST_PATTERNS = 8, 256
 # A pattern is shown once it stands for this many trials, which also keeps any single row out of a saved result.
 FEWEST_FOR_A_PATTERN = 3
 PATTERNS_KEPT = 8
+# A pattern is still called the highest, or the lowest, if others pass it by less than this share of the range.
+NEARLY_AS_FAR = 0.02
 
 
 class Change(NamedTuple):
@@ -40,7 +42,10 @@ class Change(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    """Trials that agree in all that the tree reads: their number and mean, and the posterior's mean and interval."""
+    """Trials that agree in all that the tree reads: their number and mean, and the posterior's mean and interval.
+
+    It `is_outdone` if patterns that are too rare to be shown go further, at its end of the outcome's range.
+    """
 
     words: str
     trials: int
@@ -48,6 +53,7 @@ class Pattern(NamedTuple):
     estimate: float
     lower: float
     upper: float
+    is_outdone: bool = False
 
 
 class Witness(NamedTuple):
@@ -162,6 +168,11 @@ def patterns(model: OutcomeModel, trials: Trials, wiring: Wiring) -> tuple[Patte
         figures = totals[pattern] / counts[pattern], draws.mean(), *np.quantile(draws, [0.05, 0.95])
         found.append(Pattern(words, int(counts[pattern]), *map(float, figures)))
     found.sort(key=lambda each: -each.estimate)
+    rare = model.thinned(32).predict(trials.settings[first[counts < FEWEST_FOR_A_PATTERN][:MOST_PATTERNS]])
+    slack = NEARLY_AS_FAR * (found[0].estimate - found[-1].estimate)
+    is_lower, is_higher = (rare < found[-1].lower - slack).any(), (rare > found[0].upper + slack).any()
+    found[-1] = found[-1]._replace(is_outdone=bool(is_lower))
+    found[0] = found[0]._replace(is_outdone=bool(is_higher))
     return tuple(found if len(found) <= PATTERNS_KEPT else [*found[: PATTERNS_KEPT - 1], found[-1]])
 
 

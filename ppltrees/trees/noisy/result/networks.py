@@ -61,6 +61,11 @@ class _Score(Gates):
     def bound(self, name: str, domain: Domain, parents: Mapping[str, Domain]) -> _Score:
         return self
 
+    def noise_at(self, score: Any) -> Floats:
+        assert self.draw is not None
+        assert self.draw.model.noise is not None
+        return self.draw.model.noise.sizes(np.asarray(score))
+
     def score(self, parents: Sequence[Any]) -> Any:
         assert self.draw is not None
         library = library_of(*parents)

@@ -55,6 +55,7 @@ class TreePosterior(Result[CausalTree], PosteriorQuestions):
     over_time: CausalTree | None = None
     history: tuple[tuple[int, float], ...] = ()
     notes: tuple[str, ...] = ()
+    stored_effects: Floats | None = None
 
     @cached_property
     def problems(self) -> tuple[str, ...]:
@@ -218,7 +219,7 @@ class TreePosterior(Result[CausalTree], PosteriorQuestions):
             watched = balanced_settings(self.findings.seen, SETTINGS_WATCHED)
         else:
             watched = watched_settings(self.trials, SETTINGS_WATCHED)
-        return to_arviz(self.outcome, self.chains, self._effect_draws, watched, self.trials)
+        return to_arviz(self.outcome, self.chains, self.effects_by_draw, watched, self.trials)
 
     def sections(self) -> Description:
         shown, effects = self.over_time or self.typical_tree, self._effect_table(0.9)
@@ -250,11 +251,12 @@ class TreePosterior(Result[CausalTree], PosteriorQuestions):
         return drawn_models(self.outcome, self.findings.seen)
 
     @cached_property
-    def _effect_draws(self) -> Floats:
-        return average_effects(self.outcome, self.findings.seen)
+    def effects_by_draw(self) -> Floats:
+        """(draws, inputs): what `effects` sums up. A file stores them, since they take a second to work out."""
+        return average_effects(self.outcome, self.findings.seen) if self.stored_effects is None else self.stored_effects
 
     def _effect_table(self, prob: float) -> pd.DataFrame:
-        tail, draws = (1 - fraction("prob", prob)) / 2, self._effect_draws
+        tail, draws = (1 - fraction("prob", prob)) / 2, self.effects_by_draw
         lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
         table = pd.DataFrame(
             {"relevance": self.relevance, "effect": draws.mean(axis=0), "lower": lower, "upper": upper}

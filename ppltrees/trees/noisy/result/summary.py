@@ -124,7 +124,9 @@ def answer(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str]:
     sentences = [f"{'Answer' if is_sure else 'Best guess'}: {name} {words}."]
     ends = ("most likely", "least likely") if model.noise is None else ("highest", "lowest")
     for end, pattern in zip(ends, (*found.patterns[:1], *found.patterns[1:][-1:]), strict=False):
-        estimate, lower, upper = (_amount(model, each, pattern.upper - pattern.lower) for each in pattern[3:])
+        if pattern.is_outdone:
+            continue
+        estimate, lower, upper = (_amount(model, each, pattern.upper - pattern.lower) for each in pattern[3:6])
         lead = "Now it" if found.changes else "It"
         sentences.append(f"{lead} is {end} with {pattern.words}: {estimate} (90% interval {lower} to {upper}).")
     if (seen := found.witness) is not None:
@@ -168,6 +170,8 @@ def _change(model: OutcomeModel, change: Change) -> str:
 
 def _cautions(model: OutcomeModel, found: Findings) -> list[str]:
     cautions = []
+    if model.noise is not None and model.noise.scale.knee is not None and found.verdicts(model)["causes"]:
+        cautions.append(f"The top gate's table is on the log scale of {model.name}.")
     if found.adequate is None and found.rarer:
         cautions.append("The trials are too few to check that a tree fits.")
     if untested := found.verdicts(model)["untested"]:
@@ -188,7 +192,8 @@ def _advice(model: OutcomeModel, found: Findings) -> list[str]:
 
 
 def _pattern_table(model: OutcomeModel, patterns: Sequence[Pattern]) -> pd.DataFrame:
-    table = pd.DataFrame(patterns, columns=["setting", "trials", "observed", "estimate", "lower", "upper"])
+    columns = ["setting", "trials", "observed", "estimate", "lower", "upper"]
+    table = pd.DataFrame([each[: len(columns)] for each in patterns], columns=columns)
     if model.noise is not None:
         return table
     table["observed"] = (table["observed"] * table["trials"]).round().astype(int)
