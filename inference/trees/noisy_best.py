@@ -20,7 +20,7 @@ import ppltrees as pt
 from inference.harness import print_table, timed
 from inference.trees.real_tables import real_table
 
-FIRST_SEED = 1000  # Tuning used seeds below 100.
+FIRST_SEED = 2000  # Tuning used the same programs, with seeds below 1,010.
 # The most runs, and the prefixes of the columns that are one choice.
 PROGRAMS = {"x264": (150, ["rc_lookahead_", "ref_"]), "BDBC": (300, ["PS", "CS"]), "Lrzip": (400, ["compression"])}
 

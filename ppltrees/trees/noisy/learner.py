@@ -45,6 +45,10 @@ OPTIMISM = 0.7
 FEWEST_NUMBERS = 4
 # The best so far is one of this many runs that looked best.
 LEADERS = 16
+# A process tuned to a few runs is too sure that inputs do not interact, and then circles a local best for ever.
+# So one draw in four strays twice as far, and further once the best has stood for this many runs.
+# Without that, half of the searches on Berkeley DB stalled.
+WIDE_EVERY, WIDTH, PATIENCE = 4, 2.0, 30
 
 
 class Belief(NamedTuple):
@@ -152,11 +156,11 @@ class TreeLearner:
             return lambda settings: self._sign * model.outputs(settings)
         # On the log of its gap to the best so far, small differences near the best count, and huge ones far off do not.
         gaps = (self._sign * trials.totals).max() - self._sign * trials.totals
-        alone, basis = (
-            fit_alone(trials, -np.log(gaps + (np.median(gaps) or gaps.mean())), random, passes=1),
-            Basis(trials.space.domains),
-        )
-        return partial(basis.sums, alone.terms, alone.weights)
+        alone = fit_alone(trials, -np.log(gaps + (np.median(gaps) or gaps.mean())), random, passes=1)
+        mean, stood_for = alone.weights.mean(axis=0), len(gaps) - 1 - int(gaps.argmin())
+        strays = alone.weights - mean
+        strays[::WIDE_EVERY] *= WIDTH * max(1.0, stood_for / PATIENCE)
+        return partial(Basis(trials.space.domains).sums, alone.terms, mean + strays)
 
     def _run_chance(self, runs: Runs, random: np.random.Generator) -> RunChance:
         """Where trials are skipped the posterior stays wide, and without this the whole budget would go there."""

@@ -177,3 +177,12 @@ def test_a_real_programs_run_time_is_predicted(data):
     ends = posterior.interval(test, observed=True)
     assert table.error(posterior.predict(test), test["y"]) < 0.5
     assert 0.78 < test["y"].between(ends["lower"], ends["upper"]).mean() < 0.98
+
+
+def test_a_search_leaves_a_local_best_that_takes_two_changes_to_beat(data):
+    pytest.importorskip("optuna")
+    from inference.trees.noisy_best import Box, by_explore
+
+    box = Box("BDBC")
+    box.limit = 100
+    assert sum(by_explore(box, seed) < box.limit for seed in (1000, 1001, 1002)) >= 2
