@@ -33,10 +33,10 @@ def one_tree(seed: int) -> list[dict[str, object]]:
         predicted = learned.predict_proba(unseen)[:, 1] if method in BOOSTERS else learned.predict(unseen)
         rows.append({**row, "rmse": rmse(predicted, truth)})
 
-    for size in (2000, 10_000, 20_000):
+    for size in (2000, 20_000):
         table = random_trials(tree.predict, tree.inputs, size, random)
         scored(f"{size:,} random", "fit_tree", lambda table=table: pt.fit_tree(table))
-        for name, booster in BOOSTERS.items() if size != 10_000 else ():
+        for name, booster in BOOSTERS.items():
             model, columns = booster(random_state=0), (table[list(tree.inputs)], table["failed"])
             scored(f"{size:,} random", name, lambda model=model, columns=columns: model.fit(*columns))
     scored("5,000 chosen", "explore", lambda: pt.explore(lambda at: random.random() < tree.predict(at)[0], tree.inputs))

@@ -55,7 +55,6 @@ def _switches(thing: Any, tree: CausalTree) -> dict[str, Any] | None:
     answers = np.column_stack(
         [thing.predict(frame), thing.interval(frame, prob=PROB)] if is_posterior else [tree.predict(frame)]
     )
-    answers = answers.clip(answers[np.isfinite(answers)].min(), answers[np.isfinite(answers)].max())  # An open end.
     held = [
         f"{name}={_labels(tree.domains[name])[base[at]]}"
         for at, name in enumerate(tree.inputs)

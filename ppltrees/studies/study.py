@@ -123,14 +123,15 @@ class Study(Described, Generic[Learned]):
 
     @property
     def trials(self) -> pd.DataFrame:
-        """Every result, with its outcome and its count of `trials`, of which a skip has none."""
+        """Every result, with its outcome and its count of `trials`, of which a skip has none, and no measurement."""
         with self._current() as ledger:
-            runs, name = list(ledger.runs), self._outcome_name(ledger)
+            runs, name, is_numeric = list(ledger.runs), self._outcome_name(ledger), ledger.has_numbers
         settings = self.space.stored_frame([run.setting for run in runs])
         if any(isinstance(run.outcome, dict) for run in runs):
             rows = pd.DataFrame([run.outcome if isinstance(run.outcome, dict) else {} for run in runs])
             return pd.concat([settings.add_prefix("set "), rows], axis=1)
         pairs = [run.outcome if isinstance(run.outcome, Counts) else (run.outcome, 1) for run in runs]
+        pairs = [(outcome if trials or not is_numeric else np.nan, trials) for outcome, trials in pairs]
         return pd.concat([settings, pd.DataFrame(pairs, columns=[name, COUNTS])], axis=1)
 
     @property

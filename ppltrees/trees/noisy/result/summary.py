@@ -15,7 +15,7 @@ from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.result.findings import MOST_INPUTS_SPELLED_OUT, Change, Findings, Pattern
 
 MOST_NAMES = 12
-POOLED = " The tree shown is one of several that fit. Predictions pool them, and were checked on held-out trials."
+POOLED = " The tree shown is one of several that fit, and predictions pool them."
 
 
 def problems(model: OutcomeModel, found: Findings) -> tuple[str, ...]:
