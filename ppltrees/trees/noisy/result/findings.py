@@ -165,8 +165,8 @@ def patterns(model: OutcomeModel, trials: Trials, wiring: Wiring) -> tuple[Patte
     for pattern, draws in zip(kept, (each.mean(axis=1) for each in means), strict=True):
         held = zip(classes.items(), keys[first[pattern]], strict=True)
         words = ", ".join(_words(model, input, levels == key) for (input, levels), key in held)
-        figures = totals[pattern] / counts[pattern], draws.mean(), *np.quantile(draws, [0.05, 0.95])
-        found.append(Pattern(words, int(counts[pattern]), *map(float, figures)))
+        observed, (lower, upper) = float(totals[pattern] / counts[pattern]), np.quantile(draws, [0.05, 0.95]).tolist()
+        found.append(Pattern(words, int(counts[pattern]), observed, float(draws.mean()), lower, upper))
     found.sort(key=lambda each: -each.estimate)
     rare = model.thinned(32).predict(trials.settings[first[counts < FEWEST_FOR_A_PATTERN][:MOST_PATTERNS]])
     slack = NEARLY_AS_FAR * (found[0].estimate - found[-1].estimate)
