@@ -75,6 +75,16 @@ def trials(rows: int) -> pd.DataFrame:
     return frame.assign(failed=(np.random.default_rng(1).random(rows) < truth.predict(frame)).astype(int))
 
 
+def timings(rows: int) -> pd.DataFrame:
+    frame = settings(rows).iloc[:, :6]
+    a, b, c = frame.to_numpy().T[:3]
+    return frame.assign(seconds=10 + 4 * a * b - 2 * c + np.random.default_rng(1).normal(0, 0.3, rows))
+
+
+def tree_posterior() -> str:
+    return saved(pt.fit_tree(timings(100), "seconds"), "posterior.json")
+
+
 def noisy_trial() -> Callable[[dict], bool]:
     box, random = as_function(pt.random_tree(3, seed=1, every_parent_matters=True)), np.random.default_rng(0)
     return lambda setting: random.random() < box(setting)
@@ -161,6 +171,7 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "cut_sets": ("inputs", (8, 100, 1000), lambda n: logic(n).cut_sets),
     "fixes": ("inputs", (8, 100, 1000), lambda n: partial(logic(n).fixes, logic(n).explain(logic(n).target)["on"])),
     "fit_tree": ("trials", (200, 2000, 20_000), lambda n: partial(pt.fit_tree, trials(n), "failed")),
+    "fit_tree number": ("trials", (100, 1000, 10_000), lambda n: partial(pt.fit_tree, timings(n), "seconds")),
     "explore": ("trials", (100, 500, 5000), lambda n: partial(pt.explore, noisy_trial(), settings(1).columns[:8], n)),
     "Study.ask": ("trials told", (200, 2000, 20_000), lambda n: partial(study(n).ask, 8)),
     "discover": ("variables", (5, 10, 100), lambda n: partial(pt.discover, network(n).experiment(2000), "target")),
@@ -218,6 +229,10 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
         (100, 500, 5000),
         lambda n: ["explore", "--inputs", "a,b,c,d,e,f", "--budget", n, "--", "test", "{a}", "=", "{b}"],
     ),
+    "$ show tree posterior": ("", (0, 0, 0), lambda n: ["show", tree_posterior()]),
+    "$ query tree posterior": ("", (0, 0, 0), lambda n: ["query", tree_posterior(), "seconds"]),
+    "$ best": ("", (0, 0, 0), lambda n: ["best", tree_posterior(), "lowest"]),
+    "$ predict": ("rows", (100, 10**4, 10**5), lambda n: ["predict", tree_posterior(), saved(settings(n), "rows.csv")]),
     "$ ask": ("trials told", (200, 2000, 20_000), lambda n: ["ask", journal(n)]),
     "$ tell": ("trials", (200, 2000, 20_000), lambda n: ["tell", journal(10), saved(trials(n), "told.csv")]),
     "$ discover": (
