@@ -33,9 +33,31 @@ LAYERS = {
         {"draws", "constraints"},
         {"scores", "equivalence"},
         {"ancestry", "invariance", "turns", "search", "fitting", "hidden"},
-        {"bayes", "amortized", "result"},
+        {"bayes", "result"},
+        {"amortized"},
         {"discover"},
-        {"explore"},
+        {"belief", "explore"},
+    ],
+    "ppltrees.graphs.amortized": [{"acyclic", "responses"}, {"links"}, {"findings"}],
+    "ppltrees.crn": [{"settings", "devices"}, {"paper", "relational"}, {"weights"}, {"scoring", "training"}],
+    "ppltrees.crn.paper": [{"networks", "limit"}, {"belief"}],
+    "ppltrees.crn.relational": [
+        {"packing", "layers"},
+        {"evidence", "inputs"},
+        {"counting", "additive"},
+        {"scales"},
+        {"readings"},
+        {"network"},
+    ],
+    "ppltrees.crn.relational.additive": [{"expansion", "least_squares"}, {"families"}, {"statistics"}, {"regressions"}],
+    "ppltrees.crn.training": [{"recipe", "processes"}, {"checkpoints", "episode_task", "table_task"}, {"loop"}],
+    "ppltrees.simulation": [
+        {"demo_models", "equivalence", "generators", "perturbations", "signed_sums", "varied_graphs"},
+        {"designs", "random_models", "varied_networks", "varied_sums"},
+        {"varied_systems"},
+        {"experiments"},
+        {"system_episodes"},
+        {"episodes"},
     ],
     "ppltrees.graphs.scores": [
         {"terms"},
@@ -48,7 +70,7 @@ LAYERS = {
     ],
     "ppltrees.graphs.result": [
         {"census", "checks", "conditions", "consensus"},
-        {"models", "network", "summary"},
+        {"findings", "models", "network", "summary"},
         {"inference_data", "planning"},
         {"posterior"},
     ],
@@ -206,7 +228,8 @@ def test_imports_run_one_way(package):
     height = {part: level for level, parts in enumerate(LAYERS[package]) for part in parts}
     upward = []
     for pair in imports():
-        if all(name.startswith(f"{package}.") for name in pair):
+        # pt.crn is a list of public names, as pt is.
+        if all(name.startswith(f"{package}.") for name in pair) and pair[0] != "ppltrees.crn.__init__":
             home, used = (name.removeprefix(f"{package}.").split(".")[0] for name in pair)
             if used != home and not home.startswith("__") and height[used] >= height[home]:
                 upward.append(pair)

@@ -16,12 +16,16 @@ class Settings(BaseModel):
 
 
 class RelationalSettings(Settings):
-    """Each threshold adds a round, which counts the table given the parents that are more probable than it."""
+    """Each threshold adds a round, which reads the table given the parents that are more probable than it.
+
+    Without `regressions` the network reads counts alone, and knows nothing of numbers, hidden causes or soft targets.
+    """
 
     model: Literal["relational"] = "relational"
     width: Width = 64
     blocks: int = Field(default=2, ge=1, le=8)
     thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(default=(0.35, 0.55, 0.2, 0.45), max_length=16)
+    regressions: bool = True
 
 
 class PaperSettings(Settings):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import safetensors
 import safetensors.torch
@@ -25,7 +25,7 @@ SHIPPED = ("relational", "crn")
 
 class WeightsHeader(Settings):
     kind: Literal["weights"] = "weights"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     network: NetworkSettings
 
 
@@ -57,11 +57,15 @@ def shipped(name: str) -> Model:
     return load_weights(Path(__file__).with_name(f"{name}.safetensors"))
 
 
+def named_model(weights: Model | PathLike) -> Model:
+    """The network that a `weights` argument stands for: itself, a shipped one, or a file's."""
+    if isinstance(weights, str) and weights in SHIPPED:
+        return _shared(weights)
+    return load_weights(weights) if isinstance(weights, str | os.PathLike) else weights
+
+
 def chosen_model(weights: Model | PathLike | None, kind: type[Wanted], default: str) -> Wanted:
-    """The network that a `weights` argument stands for: itself, a file's, or else a shipped one."""
-    if weights is None:
-        weights = _shared(default)
-    model = load_weights(weights) if isinstance(weights, str | os.PathLike) else weights
+    model = named_model(default if weights is None else weights)
     if not isinstance(model, kind):
         found = model.settings.model if isinstance(model, Model) else type(model).__name__
         raise InputError(f"weights must be a network of model {default!r} or its file, not {found!r}")
@@ -99,4 +103,15 @@ def read_tensors(path: PathLike, kind: type[Kind]) -> tuple[dict[str, torch.Tens
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is not a {expected} file from ppltrees train: {error}") from error
-    return tensors, validated(kind, fields, str(path))
+    return tensors, validated(kind, _upgraded(fields), str(path))
+
+
+def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """In version 1, every relational network read counts alone."""
+    if header.get("version") != 1:
+        return header
+    recipe = header.get("recipe")
+    network = (recipe if isinstance(recipe, dict) else header).get("network")
+    if isinstance(network, dict) and network.get("model") == "relational":
+        network["regressions"] = False
+    return header | {"version": 2}

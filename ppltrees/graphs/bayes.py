@@ -131,9 +131,15 @@ def open_directions(draws: GraphDraws, weights: FamilyWeights) -> tuple[Bools, B
     return untested, ~changed_alike(changed, rows) | weights.assume_shapes | weights.assume_shapes[:, None]
 
 
-def weights_for(graph: Parents, data: Dataset, constraints: Constraints, random: np.random.Generator) -> FamilyWeights:
+def weights_for(
+    graph: Parents,
+    data: Dataset,
+    constraints: Constraints,
+    random: np.random.Generator,
+    prior: GraphPrior | None = None,
+) -> FamilyWeights:
     """The weights that suit a graph which was found some other way."""
-    weights = FamilyWeights(filled_at_random(data, random), constraints, GraphPrior())
+    weights = FamilyWeights(filled_at_random(data, random), constraints, prior or GraphPrior())
     if data.missing_counts.any():
         weights = Imputer(data, weights, random).redraw(graph, MOST_REFILLING_SEARCHES)
     _review(weights, graph)

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ppltrees.base.arrays import Bools
 from ppltrees.base.errors import InputError, unknown_name
 from ppltrees.base.seeds import Seed, child_seed, generator
 from ppltrees.base.storage import PathLike
-from ppltrees.graphs.bayes import bayesian_graphs, open_directions, weights_for
+from ppltrees.graphs.bayes import bayesian_graphs, open_directions
 from ppltrees.graphs.constraints import Edges, constraints_on
-from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.equivalence import evened_out
 from ppltrees.graphs.fitting.fitter import Fits, Fitter
 from ppltrees.graphs.hidden.reading import read_links
@@ -25,9 +23,9 @@ from ppltrees.graphs.result.census import Census
 from ppltrees.graphs.result.checks import drift_problems, duplicate_problems, feedback_problems
 from ppltrees.graphs.result.conditions import changes_made
 from ppltrees.graphs.result.consensus import BestGraph, median_graph, mended
+from ppltrees.graphs.result.findings import Findings
 from ppltrees.graphs.result.network import best_network
 from ppltrees.graphs.result.posterior import GraphPosterior
-from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.graphs.turns import tested_turns
 from ppltrees.tables.columns import Bins
 from ppltrees.tables.counts import with_amounts
@@ -82,30 +80,20 @@ def discover(
         unorientable, hinted = open_directions(draws, scores)
         draws = evened_out(draws, unorientable, hinted, random, tested_turns(draws, scores, unorientable))
         links = mended(median_graph(draws, constraints.required), draws.edge_probabilities, scores)
+        fitting_seed = child_seed(random)
+        read = read_links(draws, scores, random) if confounders else draws
+        changes = changes_made(scores, read, from_adjacency(links))
+        found = Findings(read, BestGraph.of(links, draws, read), links, changes, unorientable, scores, fitting_seed)
     else:
-        from ppltrees.graphs.amortized import amortized_graphs
+        from ppltrees.graphs.amortized.findings import amortized_findings
 
-        draws, unorientable = amortized_graphs(data, constraints, random, weights), constraints.unorientable
-        draws = evened_out(draws, unorientable, ~unorientable, random)
-        links = median_graph(draws, constraints.required)
-        scores = weights_for(from_adjacency(links), data, constraints, random)
-    return _posterior(data, reading, draws, links, unorientable, scores, confounders, random)
+        found = amortized_findings(data, reading.bins, constraints, belief, confounders, weights, random)
+    return posterior_of(data, reading, found)
 
 
-def _posterior(
-    data: Dataset,
-    reading: Reading,
-    draws: GraphDraws,
-    links: Bools,
-    unorientable: Bools,
-    scores: FamilyWeights,
-    confounders: bool,
-    random: np.random.Generator,
-) -> GraphPosterior:
-    """`draws` and `links`, the best of them, are graphs of dependence."""
-    seed, constraints = child_seed(random), scores.constraints
-    read = read_links(draws, scores, random) if confounders else draws
-    best, changes = BestGraph.of(links, draws, read), changes_made(scores, read, from_adjacency(links))
+def posterior_of(data: Dataset, reading: Reading, found: Findings) -> GraphPosterior:
+    draws, best, links, changes, unorientable, scores, seed = found
+    constraints = scores.constraints
     problems = (
         *duplicate_problems(data, constraints.exogenous),
         *drift_problems(scores.data, links),
@@ -115,7 +103,7 @@ def _posterior(
     return GraphPosterior(
         census=Census.of(data, reading),
         prior=scores.prior,
-        draws=read,
+        draws=draws,
         best=best,
         unorientable=unorientable,
         changes=changes,
@@ -143,5 +131,5 @@ def _check_options(
         raise InputError('weights are for method="crn"')
     if method == "crn" and algorithm != "auto":
         raise InputError('algorithm is for method="bayes"')
-    if method == "crn" and prior != GraphPrior():
-        raise InputError('prior is for method="bayes": the network has the prior that it was trained on')
+    if method == "crn" and (prior.strength, prior.table_penalty) != (None, None):
+        raise InputError('strength and table_penalty are for method="bayes": the network takes sparsity and edges')

@@ -5,10 +5,7 @@ import numpy as np
 from ppltrees.base.arrays import Bools
 from ppltrees.graphs.draws import GraphDraws
 from ppltrees.graphs.parent_sets import adjacency_of, from_adjacency, joined
-from ppltrees.simulation.equivalence import Turns, walk_equivalents
-
-# The prior chance that such hints say nothing of the directions. A lone edge then reaches 0.85 at most.
-HINTS_MISLEAD = 0.3
+from ppltrees.simulation.equivalence import HINTS_MISLEAD, Turns, walk_equivalents
 
 
 def evened_out(

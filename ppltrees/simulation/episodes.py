@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,18 @@ import pyro
 import pyro.distributions as dist
 import torch
 
+from ppltrees.base import seeds
 from ppltrees.base.arguments import whole_number
 from ppltrees.base.arrays import Bits, Bools, Ints
 from ppltrees.base.description import Described, Description
-from ppltrees.base.errors import LimitError
-from ppltrees.base.seeds import Seed, generator
+from ppltrees.base.errors import InputError, LimitError
+from ppltrees.base.seeds import Seed
 from ppltrees.scm.network import MAX_SAMPLED_CELLS, Network
 from ppltrees.scm.program import NOT_FORCED, forcible, intervened, isolated
 from ppltrees.simulation.signed_sums import SignedSums
+from ppltrees.simulation.system_episodes import Generator, SystemEpisodes, system_episodes
 
+# An episode's `network` has a table for each variable, which may have a row for every setting of the others.
 MAX_EPISODE_VARIABLES = 20
 # Enough that Pyro's millisecond for each run of the program is a small part of the work.
 STEPS_AT_ONCE = 2**19
@@ -66,6 +70,25 @@ class Episodes(Described):
         return Description("Episodes", facts | vars(self.prior))
 
 
+@overload
+def episodes(
+    count: int,
+    steps: int = ...,
+    size: int = ...,
+    seed: Seed = ...,
+    *,
+    edge_probability: float = ...,
+    sharpness: float = ...,
+    bias: str = ...,
+) -> Episodes: ...
+
+
+@overload
+def episodes(
+    count: int, steps: int = ..., size: int = ..., seed: Seed = ..., *, generator: Generator
+) -> SystemEpisodes: ...
+
+
 def episodes(
     count: int,
     steps: int = 100,
@@ -75,13 +98,29 @@ def episodes(
     edge_probability: float = 0.5,
     sharpness: float = 5.0,
     bias: str = "range",
-) -> Episodes:
-    """Draw `count` networks as `random_network` does. Each step replaces one mechanism with a fair coin."""
-    if whole_number("size", size, 1) > MAX_EPISODE_VARIABLES:
-        raise LimitError(f"size {size:,} passes the limit of {MAX_EPISODE_VARIABLES} variables in an episode")
-    if whole_number("count", count, 1) * max(whole_number("steps", steps, 1), size) * size > MAX_SAMPLED_CELLS:
+    generator: Generator | None = None,
+) -> Episodes | SystemEpisodes:
+    """Draw `count` networks as `random_network` does. Each step replaces one mechanism with a fair coin.
+
+    A `generator` gives other networks, of any kind of variable: one `Network` for every episode; a Pyro function that
+    draws one, as for `train`; or "varied", for the relational network's own training systems of `size` variables.
+    """
+    if (
+        whole_number("count", count, 1) * max(whole_number("steps", steps, 1), whole_number("size", size, 1)) * size
+        > MAX_SAMPLED_CELLS
+    ):
         raise LimitError(f"{count:,} episodes of {steps:,} steps pass the limit of {MAX_SAMPLED_CELLS:,} cells")
-    prior, random = SignedSums(edge_probability, sharpness, bias), generator(seed)
+    prior, random = SignedSums(edge_probability, sharpness, bias), seeds.generator(seed)
+    if generator is None:
+        return _signed_sum_episodes(count, steps, size, prior, random)
+    if prior != SignedSums():
+        raise InputError("edge_probability, sharpness and bias belong to the paper's generator, which yours replaces")
+    return system_episodes(count, steps, size, generator, random)
+
+
+def _signed_sum_episodes(count: int, steps: int, size: int, prior: SignedSums, random: np.random.Generator) -> Episodes:
+    if size > MAX_EPISODE_VARIABLES:
+        raise LimitError(f"size {size:,} passes the limit of {MAX_EPISODE_VARIABLES} variables in an episode")
     weights, biases = np.zeros((count, size, size), dtype=np.int8), np.empty((count, size), dtype=np.int8)
     for child, (incoming, offsets) in enumerate(prior.draw(count, size, random)):
         weights[:, :child, child], biases[:, child] = incoming, offsets
@@ -96,7 +135,7 @@ def episodes(
         }
         mechanisms = torch.from_numpy(weights[block]).float(), torch.from_numpy(biases[block]).float()
         with isolated(random, torch_only=True):
-            drawn = intervened(signed_sum_model, forced)(*mechanisms, sharpness, steps)
+            drawn = intervened(signed_sum_model, forced)(*mechanisms, prior.sharpness, steps)
         for child, value in enumerate(drawn.values()):
             values[block, :, child] = value.numpy()
     return Episodes(values, targets, weights, biases, prior)

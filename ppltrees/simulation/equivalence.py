@@ -13,6 +13,8 @@ from ppltrees.base.hashing import hashed
 FIRST_SWEEPS, SWEEPS = 20, 60
 # Some picks do nothing, so that a lone edge does not flip in step with the sweeps.
 TURNED = 0.6
+# The prior chance that hints, such as a mechanism's shape, say nothing of directions. A lone edge then reaches 0.85.
+HINTS_MISLEAD = 0.3
 
 
 class Turns(NamedTuple):

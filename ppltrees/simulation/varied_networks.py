@@ -1,4 +1,4 @@
-"""A broad prior over discrete networks: graphs of several shapes, and mechanisms of several kinds."""
+"""A broad prior over networks of tables. Its numbers are that prior itself, chosen to be wide and fitted to nothing."""
 
 import math
 from collections.abc import Callable
@@ -8,17 +8,24 @@ import numpy as np
 from ppltrees.base.arrays import Floats, Ints
 from ppltrees.scm.network import Network
 from ppltrees.scm.variable import Variable
+from ppltrees.simulation.varied_graphs import Families, log_uniform, sparse_families
 
+# A larger table could not be learned from the rows that training draws.
 MOST_CELLS = 2500
-MOST_PARENTS = 7
 
 Shape = tuple[int, ...]
 Mechanism = Callable[[Shape, float, np.random.Generator], Floats]
 
 
 def varied_network(size: int, random: np.random.Generator) -> Network:
-    """Variables in causal order. Each network has its own blend of mechanisms and its own level of noise."""
-    states, families = _state_counts(size, random), _families(size, random)
+    """Discrete variables in causal order."""
+    states = state_counts(size, random)
+    return Network(table_variables(states, sparse_families(size, random), random))
+
+
+def table_variables(states: list[int], families: Families, random: np.random.Generator) -> list[Variable]:
+    """Each network has its own blend of mechanisms and level of noise. A family too large loses its last parents."""
+    size = len(states)
     blend = random.dirichlet(np.array(list(MECHANISMS.values())) * log_uniform(0.5, 12, random))
     kinds = random.choice(len(MECHANISMS), size, p=blend)
     noise = log_uniform(0.2, 3, random) * np.exp(random.normal(0, random.uniform(0.1, 0.8), size))
@@ -36,14 +43,10 @@ def varied_network(size: int, random: np.random.Generator) -> Network:
             weights = weights * np.exp(random.normal(0, 1 if parents else 1.5, shape[-1]))
         table = weights / weights.sum(axis=-1, keepdims=True)
         variables.append(Variable(f"x{child}", tuple(range(shape[-1])), tuple(f"x{each}" for each in parents), table))
-    return Network(variables)
+    return variables
 
 
-def log_uniform(low: float, high: float, random: np.random.Generator) -> float:
-    return math.exp(random.uniform(math.log(low), math.log(high)))
-
-
-def _state_counts(size: int, random: np.random.Generator) -> list[int]:
+def state_counts(size: int, random: np.random.Generator) -> list[int]:
     style = random.choice(["binary", "equal", "few", "many"], p=[0.22, 0.16, 0.47, 0.15])
     if style == "binary":
         counts = np.full(size, 2)
@@ -54,34 +57,6 @@ def _state_counts(size: int, random: np.random.Generator) -> list[int]:
     else:
         counts = np.exp(random.uniform(math.log(2), math.log(random.uniform(7, 22)), size)).astype(int)
     return [max(2, int(count)) for count in counts]
-
-
-def _families(size: int, random: np.random.Generator) -> list[list[int]]:
-    """Parents come from all earlier variables, and may favour hubs, neighbours in the order, or closed triangles."""
-    density = random.uniform(0.8, 2.4) if random.random() < 0.8 else random.uniform(0, 3.5)
-    if random.random() < 0.4:
-        degrees = random.binomial(np.arange(size), min(2 * density / size, 0.8))
-    else:
-        rooted = random.uniform(0, 0.35)
-        degrees = (1 + random.binomial(5, np.clip(density / (1 - rooted) - 1, 0, 3) / 5, size)) * (
-            random.random(size) > max(rooted, 1 - density)
-        )
-    hubs = random.uniform(0.5, 1.5) * (random.random() < 0.4)
-    reach = log_uniform(1.5, 12, random) if random.random() < 0.35 else math.inf
-    closure = log_uniform(2, 20, random) if random.random() < 0.35 else 0.0
-    linked, children = np.zeros((size, size), dtype=bool), np.zeros(size)
-    families: list[list[int]] = []
-    for child in range(size):
-        appeal = hubs * np.log1p(children[:child]) + np.arange(child) / reach + random.gumbel(size=child)
-        parents = []
-        for _ in range(min(degrees[child], child, MOST_PARENTS)):
-            parents.append(int(appeal.argmax()))
-            appeal += math.log1p(closure) * linked[parents[-1], :child]
-            appeal[parents[-1]] = -math.inf
-        linked[child, parents] = linked[parents, child] = True
-        children[parents] += 1
-        families.append(parents)
-    return families
 
 
 def _dirichlet(shape: Shape, concentration: float, random: np.random.Generator) -> Floats:

@@ -1,26 +1,28 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-import torch
 
 import ppltrees as pt
-from ppltrees.simulation.designs import adjacency, random_design, run_design
+from ppltrees.simulation.designs import perfect_design
+from ppltrees.simulation.experiments import projected_graph, run_design
 from ppltrees.simulation.varied_networks import varied_network
 
 ROUNDING = 2e-4
 
 
-def scored(codes, intervened=None):
-    return pt.crn.edge_probabilities(codes[None], None if intervened is None else intervened[None])[0]
+def scored(codes, intervened=None, **options):
+    return pt.crn.edge_probabilities(codes[None], None if intervened is None else intervened[None], **options)[0]
 
 
 @pytest.fixture(params=range(4))
 def awkward(request):
     """Missing cells, and ties of every kind: ten copies of one column, a relabelled copy and a constant."""
     random = np.random.default_rng(request.param)
-    intervened = random_design(400, 9, random)
-    codes = run_design(varied_network(9, random), intervened, random)
+    design = perfect_design(400, 9, random)
+    codes = np.column_stack(run_design(varied_network(9, random), design, random))
+    intervened = design.hard[design.of_row]
     codes[random.random(codes.shape) < 0.03] = -1
     columns = [*range(9), *[2] * 10, 5, 0]
     codes, intervened = codes[:, columns], intervened[:, columns]
@@ -53,13 +55,29 @@ def test_the_result_is_a_distribution_for_each_pair_and_constants_stay_unlinked(
     assert not chances.diagonal().any() and not chances[-1].any() and not chances[:, -1].any()
 
 
-def test_threads_change_nothing(awkward):
-    before, results = torch.get_num_threads(), []
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        results.append(scored(*awkward[:2]))
-    torch.set_num_threads(before)
-    assert results[0] == pytest.approx(results[1], abs=ROUNDING)
+def test_threads_change_nothing(awkward, monkeypatch):
+    tables, results = [np.stack([each, each[::-1]]) for each in awkward[:2]], []
+    for threads in "12":
+        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        results.append(pt.crn.edge_probabilities(*tables))
+    assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_units_and_the_order_of_columns_and_rows_do_not_matter_in_a_mixed_table(seed):
+    table = pt.crn.episodes(1, steps=300, size=8, seed=seed, generator="varied").table(0)
+    numbers = table.select_dtypes(float).columns
+    changed = table.assign(**{name: 1e6 - 300 * table[name] for name in numbers[::2]}).iloc[::-1, ::-1]
+    first, second = pt.crn.edge_probabilities([table, changed], "target")
+    assert (first - second).abs().max(axis=None) < 0.002
+
+
+def test_a_variable_of_many_states_has_its_rarest_merged():
+    random = np.random.default_rng(0)
+    town = random.zipf(1.3, 3000) % 60
+    frame = pd.DataFrame({"town": [f"t{each}" for each in town], "rent": town % 3 + random.normal(size=3000)})
+    (found,) = pt.crn.edge_probabilities([frame.assign(coin=random.integers(2, size=3000))], None, randomized=["town"])
+    assert found.at["town", "rent"] > 0.9 and found["coin"].sum() < 0.1
 
 
 def test_a_batch_of_mixed_sizes_gives_each_tables_own_answer():
@@ -91,18 +109,18 @@ def test_it_recovers_a_tree_at_the_edges_of_its_range(size, states, rows):
 def test_it_finds_causes_that_act_only_together():
     truth = pt.Network([pt.binary("a"), pt.binary("b"), pt.noisy_xor("c", ["a", "b"], 0.1), pt.binary("d")])
     (found,) = pt.crn.edge_probabilities([truth.experiment(1000)], "target")
-    assert np.array_equal(found > 0.5, adjacency(truth))
+    assert np.array_equal(found > 0.5, projected_graph(truth)[0])
 
 
 def test_observation_alone_does_not_orient_an_edge():
     table = [[0.9, 0.05, 0.05], [0.1, 0.3, 0.6]]
     rows = pt.Network([pt.binary("a", table=0.15), pt.categorical("b", range(3), ["a"], table)]).sample(5000)
-    assert scored(rows.to_numpy())[[0, 1], [1, 0]] == pytest.approx([0.5, 0.5], abs=0.1)
+    assert scored(rows.to_numpy(), confounders=False)[[0, 1], [1, 0]] == pytest.approx([0.5, 0.5], abs=0.1)
 
 
 def test_an_empty_column_is_left_unlinked():
     codes = np.column_stack([np.arange(90) % 3, np.full(90, -1), np.arange(90) % 3])
-    chances = scored(codes)
+    chances = scored(codes, confounders=False)
     assert chances[0, 2] == pytest.approx(0.5, abs=0.02) and not chances[1].any()
 
 

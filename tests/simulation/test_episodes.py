@@ -53,3 +53,45 @@ def test_the_seed_alone_decides():
 def test_bad_arguments_are_refused(bad):
     with pytest.raises(pt.InputError):
         episodes(**{"count": 1} | bad)
+
+
+MIXED = pt.Network(
+    [
+        pt.linear("weather", latent=True),
+        pt.linear("water", {"weather": 1.0}),
+        pt.categorical("seed", ["old", "new"], [], [0.5, 0.5]),
+        pt.linear("crop", {"water": 0.5, "weather": 1.0}, noise=0.3),
+    ]
+)
+
+
+def test_episodes_on_a_mixed_network_follow_it():
+    drawn = episodes(2, steps=6000, generator=MIXED)
+    table = drawn.table(1)
+    assert drawn.values.shape == drawn.intervened.shape == (2, 6000, 3) and drawn.network(1) is MIXED
+    assert set(table["seed"]) == {"old", "new"} and not np.array_equal(*drawn.values)
+    assert np.argwhere(drawn.edges[0]).tolist() == np.argwhere(np.triu(drawn.confounded[0])).tolist() == [[0, 2]]
+    for target, slope in {"water": 0.5, "seed": 1.0, "crop": 0.0}.items():
+        rows = table[table["target"] == target]
+        assert np.polyfit(rows["water"], rows["crop"], 1)[0] == pytest.approx(slope, abs=0.08)
+
+
+def test_varied_episodes_have_fresh_networks_that_can_be_saved_and_asked(tmp_path):
+    drawn = episodes(8, steps=20, size=4, generator="varied")
+    assert len(set(drawn.networks)) == 8 and np.array_equal(drawn.values, episodes(8, 20, 4, generator="varied").values)
+    numeric = next(each for each in drawn.networks if not each.variable(each.names[-1]).states)
+    pt.save(numeric, tmp_path / "system.json")
+    assert pt.load(tmp_path / "system.json") == numeric
+    low, high = numeric.sample(20_000)[numeric.names[-1]].quantile([0.47, 0.53])
+    assert low <= numeric.query(numeric.names[-1])["50%"] <= high
+
+
+def test_episodes_take_a_pyro_prior_but_not_one_of_changing_size():
+    sizes = iter([3, 3, 3, 4])
+    assert episodes(2, generator=lambda: pt.random_network(next(sizes))).values.dtype.kind == "i"
+    with pytest.raises(pt.InputError, match=r"drew \[3, 4\]"):
+        episodes(2, generator=lambda: pt.random_network(next(sizes)))
+    with pytest.raises(pt.InputError, match="which yours replaces"):
+        episodes(2, generator=MIXED, sharpness=1)
+    with pytest.raises(pt.InputError, match="paper's generator"):
+        pt.crn.bayes_limit(episodes(1, generator=MIXED))

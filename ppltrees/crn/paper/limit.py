@@ -7,12 +7,14 @@ import numpy as np
 from scipy.special import softmax, xlogy
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.base.errors import LimitError
+from ppltrees.base.errors import InputError, LimitError
 from ppltrees.scm.builders import parent_settings
 from ppltrees.simulation.episodes import Episodes
 from ppltrees.simulation.signed_sums import SignedSums
 
+# The work grows as 3**size for each variable, and as size! without the order.
 MAX_ENUMERATED_VARIABLES = 6
+# Each sample holds a score for every mechanism, so this many fit the cache.
 SAMPLES_AT_ONCE = 2000
 
 
@@ -21,6 +23,8 @@ def bayes_edge_probabilities(episodes: Episodes, order_known: bool = True) -> Fl
 
     Without `order_known`, every causal order is equally likely, as it is when the columns are shuffled.
     """
+    if not isinstance(episodes, Episodes):
+        raise InputError("the Bayes limit is known only for episodes of the paper's generator")
     count, steps, size = episodes.values.shape
     if size > MAX_ENUMERATED_VARIABLES:
         raise LimitError(f"the Bayes limit enumerates {MAX_ENUMERATED_VARIABLES} variables at most, not {size}")

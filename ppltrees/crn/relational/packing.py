@@ -29,10 +29,26 @@ class PackedTable(NamedTuple):
     def state_counts(self) -> Ints:
         return np.diff(self.starts[: self.size + 1])
 
+    def without(self, changed: Bools, condition_bits: Words) -> "PackedTable":
+        """The table in which no variable counts as left alone in the conditions that `changed` it."""
+        bits = self.bits.copy()
+        for condition, variable in np.argwhere(changed):
+            bits[:, self.starts[self.size + variable]] &= ~condition_bits[condition]
+        return PackedTable(bits, self.starts)
+
 
 def pack(codes: Ints, intervened: Bools) -> PackedTable:
     """`codes` is (rows, variables), below 127 and with -1 for missing. States that never occur leave no trace."""
     return PackedTable(*_pack(np.ascontiguousarray(codes, dtype=np.int8), np.ascontiguousarray(intervened)))
+
+
+def pack_rows(of_row: Ints, chosen: Ints, conditions: int) -> Words:
+    """(chosen conditions, words): the rows of each."""
+    place = np.full(conditions, len(chosen))
+    place[chosen] = np.arange(len(chosen))
+    bits, rows = np.zeros((len(chosen) + 1, (len(of_row) + 63) // 64), dtype=np.uint64), np.arange(len(of_row))
+    np.add.at(bits, (place[of_row], rows // 64), np.uint64(1) << (rows % 64).astype(np.uint64))
+    return bits[:-1]
 
 
 @compiled

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 
 from ppltrees.base.errors import InputError
-from ppltrees.crn.settings import Settings
+from ppltrees.crn.settings import RelationalSettings, Settings
 from ppltrees.crn.training.recipe import Recipe
 from ppltrees.crn.weights import Model, read_tensors, set_weights, write_tensors
 
@@ -22,7 +22,7 @@ class Evaluation(Settings):
 
 class RunState(Settings):
     kind: Literal["checkpoint"] = "checkpoint"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     recipe: Recipe
     processes: int
     step: int = 0
@@ -35,6 +35,16 @@ def save_checkpoint(path: Path, state: RunState, model: Model, optimizers: Seque
         for parameter, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{parameter}/{slot}": tensor for slot, tensor in slots.items()}
     write_tensors(path, tensors, state)
+
+
+def as_begun(recipe: Recipe, path: Path) -> Recipe:
+    """A recipe that does not mention regressions also fits a run that was begun without them, as in version 1."""
+    network = recipe.network
+    if isinstance(network, RelationalSettings) and "regressions" not in network.model_fields_set and path.is_file():
+        begun = read_tensors(path, RunState)[1].recipe.network
+        if begun == network.model_copy(update={"regressions": False}):
+            return recipe.model_copy(update={"network": begun})
+    return recipe
 
 
 def resume(path: Path, fresh: RunState, model: Model, optimizers: Sequence[torch.optim.Optimizer]) -> RunState:

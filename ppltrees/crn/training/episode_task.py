@@ -8,12 +8,13 @@ import torch
 from torch import nn
 
 from ppltrees.base.errors import InputError
+from ppltrees.crn.devices import on_device
 from ppltrees.crn.paper.networks import Reading, sample_numbers
-from ppltrees.crn.training.generators import UserGenerator
-from ppltrees.crn.training.processes import on_device
 from ppltrees.crn.training.recipe import EpisodeSettings
-from ppltrees.simulation.designs import adjacency, run_design
+from ppltrees.scm.program import NOT_FORCED, sample_network
 from ppltrees.simulation.episodes import episodes
+from ppltrees.simulation.experiments import projected_graph
+from ppltrees.simulation.generators import UserGenerator
 
 
 class EpisodeBatch(NamedTuple):
@@ -51,7 +52,8 @@ class EpisodeTask:
         if reading.outcomes is not None and reading.reconstruction is not None:
             coming = samples.unfold(1, self.settings.lookahead, 1)[:, moments]
             reconstruction = nn.functional.embedding(samples, reading.reconstruction[:, None]).mean()
-            loss = loss + (reconstruction - reading.outcomes.gather(2, coming).mean()) / (self.size - 1)
+            surprise = -self.settings.outcome_weight * reading.outcomes.gather(2, coming).mean()
+            loss = loss + (reconstruction + surprise) / (self.size - 1)
         return loss
 
     def accuracy(self, model: nn.Module, batch: EpisodeBatch, device: torch.device) -> torch.Tensor:
@@ -67,11 +69,15 @@ class EpisodeTask:
         self, generator: UserGenerator, length: int, random: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
         network = generator.draw(random)
-        edges, states = adjacency(network), [len(variable.states) for variable in network.variables.values()]
+        if len(network.observed) < len(network.names):
+            raise InputError(f"generator {generator.name} returned latent variables; the paper's models take none")
+        edges, states = projected_graph(network)[0], [len(each.states) for each in network.variables.values()]
         if states != [2] * self.size or np.tril(edges).any():
             raise InputError(
                 f"the paper's models need {self.size} binary variables in causal order, which generator "
-                f'{generator.name} did not return; model "relational" takes any discrete network'
+                f'{generator.name} did not return; model "relational" takes any network'
             )
         targets = random.integers(self.size, size=length)
-        return run_design(network, np.eye(self.size, dtype=bool)[targets], random), targets, edges
+        coins = random.integers(2, size=length)
+        forced = {name: np.where(targets == at, coins, NOT_FORCED) for at, name in enumerate(network.names)}
+        return np.stack(list(sample_network(network, length, forced, random).values()), axis=1), targets, edges

@@ -18,17 +18,20 @@ from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError
 from ppltrees.base.progress import report
 from ppltrees.base.storage import PathLike, check_writable
+from ppltrees.crn.relational.network import RelationalNetwork
 from ppltrees.crn.settings import PaperSettings
-from ppltrees.crn.training.checkpoints import Evaluation, RunState, resume, save_checkpoint
+from ppltrees.crn.training.checkpoints import Evaluation, RunState, as_begun, resume, save_checkpoint
 from ppltrees.crn.training.episode_task import EpisodeTask
-from ppltrees.crn.training.generators import UserGenerator
 from ppltrees.crn.training.processes import Team, ignore_stop_requests, joined, stop_requests
 from ppltrees.crn.training.recipe import Recipe, read_recipe
 from ppltrees.crn.training.table_task import TableTask
 from ppltrees.crn.weights import SHIPPED, Model, load_weights, new_model, save_weights, shipped
+from ppltrees.simulation.generators import UserGenerator
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 TRAINING_STREAM, HELD_OUT_STREAM = 1, 2
+# A batch of dense graphs can have ten times the usual gradient, and momentum would follow it for many steps.
+MOST_GRADIENT = 2.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,6 +76,7 @@ def train(
     if own is None and plan.generator is not None:
         own = UserGenerator(plan.generator)
     whole_number("workers", workers)
+    plan = as_begun(plan, Path(folder, CHECKPOINT))
     with joined(device) as team:
         trainer = _Trainer(plan, own, Path(folder), team)
         trainer.run(workers)
@@ -103,7 +107,7 @@ class _Trainer:
                 recipe.network.size, recipe.network.episode_steps, recipe.batch, recipe.episodes, generator
             )
         else:
-            self.task = TableTask(recipe.batch, recipe.tables, generator)
+            self.task = TableTask(recipe.batch, recipe.tables, generator, recipe.network.regressions)
         self.model = _starting_model(recipe).to(team.device).train()
         self.optimizers = _optimizers(self.model, recipe)
         self.state = RunState(recipe=recipe, processes=team.size)
@@ -163,7 +167,11 @@ class _Trainer:
             yield batch
 
     def _learn(self, trained: nn.Module, batch: Any, step: int) -> None:
-        self.task.loss(trained, batch, self.team.device).backward()
+        with torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.recipe.precision == "bfloat16"):
+            loss = self.task.loss(trained, batch, self.team.device)
+        loss.backward()
+        if isinstance(self.task, TableTask):
+            nn.utils.clip_grad_norm_(self.model.parameters(), MOST_GRADIENT)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = _learning_rate(self.recipe, step)
             optimizer.step()
@@ -191,8 +199,19 @@ def _starting_model(recipe: Recipe) -> Model:
     if recipe.start_from is None:
         return new_model(recipe.network, recipe.seed)
     model = shipped(recipe.start_from) if recipe.start_from in SHIPPED else load_weights(recipe.start_from)
+    if isinstance(model, RelationalNetwork) and not model.settings.regressions:
+        model = _with_regressions(model, recipe)
     if model.settings != recipe.network:
         raise InputError(f"to start from {recipe.start_from}, the recipe's [network] must be: {model.settings}")
+    return model
+
+
+def _with_regressions(counting: RelationalNetwork, recipe: Recipe) -> Model:
+    """If the recipe's network is this one with regressions, it starts with this one's answers for tables of states."""
+    if recipe.network != counting.settings.model_copy(update={"regressions": True}):
+        return counting
+    model = new_model(recipe.network, recipe.seed)
+    model.load_state_dict(counting.state_dict(), strict=False)
     return model
 
 

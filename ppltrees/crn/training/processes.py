@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
 import torch
 
 # The first optimizer imports this. Its default arguments would then keep our process group alive, to abort at exit.
@@ -44,11 +43,6 @@ class Team:
         if self.size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
-
-
-def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Copied without waiting for the device to finish the work before it."""
-    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 @contextmanager

@@ -18,10 +18,11 @@ class EpisodeSettings(Settings):
     """How the paper's models meet their episodes.
 
     The decoders are trained at `moments` steps of each episode, the last among them, or at every step. At each,
-    the belief predicts the next `lookahead` samples.
+    the belief predicts the next `lookahead` samples, and that loss counts for `outcome_weight`.
     """
 
     lookahead: int = Field(default=1, ge=1, le=2000)
+    outcome_weight: float = Field(default=1.0, ge=0)
     moments: int | None = Field(default=None, ge=1)
     edge_probability: float = Field(default=0.5, ge=0, le=1)
     sharpness: float = Field(default=5.0, ge=0)
@@ -47,6 +48,7 @@ class Recipe(Settings):
     optimizer: Literal["adam", "muon"] = "muon"
     learning_rate: float = Field(default=2e-3, gt=0)
     schedule: Literal["constant", "decay"] = "decay"
+    precision: Literal["float32", "bfloat16"] = "float32"
     checkpoint_every: int = Field(default=200, ge=1)
     held_out_batches: int = Field(default=8, ge=1, le=1024)
     seed: int = Field(default=0, ge=0)

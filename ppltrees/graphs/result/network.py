@@ -24,7 +24,7 @@ from ppltrees.tables.dataset import Dataset
 def best_network(best: BestGraph, fitter: Fitter, bins: Mapping[str, Domain]) -> Network:
     graph = from_adjacency(best.causes)
     if bins:
-        fitter = Fitter(_in_bins(fitter.data, bins), fitter.regimes, graph[None], fitter.prior, fitter.seed)
+        fitter = Fitter(in_bins(fitter.data, bins), fitter.regimes, graph[None], fitter.prior, fitter.seed)
     found = _sharing_hidden_causes(best, fitter)
     for child, (name, parents) in enumerate(zip(fitter.data.names, graph, strict=True)):
         found[name] = found.get(name) or _mean_variable(fitter, Family(child, members(parents)))
@@ -53,7 +53,7 @@ def _sharing_hidden_causes(best: BestGraph, fitter: Fitter) -> dict[str, Variabl
     return {name: each for name, each in network.variables.items() if each.latent or name in parents}
 
 
-def _in_bins(data: Dataset, bins: Mapping[str, Domain]) -> Dataset:
+def in_bins(data: Dataset, bins: Mapping[str, Domain]) -> Dataset:
     columns = (
         binned(each, bins[name]) if name in bins else each for name, each in zip(data.names, data.columns, strict=True)
     )

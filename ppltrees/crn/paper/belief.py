@@ -5,44 +5,40 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import copy
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from ppltrees.base.arrays import Floats, Ints
-from ppltrees.base.description import Described, Description
 from ppltrees.base.errors import InputError, unknown_name
-from ppltrees.base.storage import PathLike
 from ppltrees.crn.paper.networks import CRN, sample_numbers
-from ppltrees.crn.weights import Model, chosen_model
 from ppltrees.scm.builders import categorical
-from ppltrees.scm.domain import State
 from ppltrees.scm.network import Network
 
 
-class Belief(Described):
-    """What a CRN believes about variables x0, x1, ... in causal order. It starts empty and never changes.
+class SummedBelief:
+    """A belief about variables x0, x1, ... in causal order. `state` is the sum of the encodings of the `samples`."""
 
-    `weights` is a CRN or its file; left out, it is the one that ships trained. `state` is the sum of the encodings
-    of the `samples` seen, so their order does not matter.
-    """
-
-    def __init__(self, weights: Model | PathLike | None = None) -> None:
-        self._model = chosen_model(weights, CRN, "crn")
+    def __init__(self, model: CRN) -> None:
+        self._model = model
         with torch.no_grad():
             self._encodings = self._model.encodings()[0].double()
         self.names = tuple(f"x{position}" for position in range(self._model.settings.size))
         self.state = torch.zeros_like(self._encodings[0])
         self.samples = 0
 
-    def observe(self, values: Sequence[int] | Ints | Mapping[str, int], target: str | int) -> Belief:
+    def observe(self, values: Sequence[int] | Ints | Mapping[str, int], target: str | int) -> SummedBelief:
         """The belief after one more sample, in which `target`, a name or a position, was set."""
         if isinstance(values, Mapping | pd.Series):
             values = [values.get(name, -1) for name in self.names]
         row = np.asarray(values)
         if row.shape != (len(self.names),) or not np.isin(row, (0, 1)).all():
-            raise InputError(f"a sample gives 0 or 1 for each of {', '.join(self.names)}, not {values!r}")
+            raise InputError(
+                f"a sample gives 0 or 1 for each of {', '.join(self.names)}, not {values!r}; "
+                'for other variables, use Belief("relational")'
+            )
         name = f"x{target}" if isinstance(target, Integral) else target
         if name not in self.names:
             raise unknown_name("target", target, self.names)
@@ -63,7 +59,7 @@ class Belief(Described):
         tables = np.split(self._decoded()[1], np.cumsum(2 ** np.arange(1, len(self.names))))
         return Network(categorical(name, (0, 1), self.names[:at], tables[at]) for at, name in enumerate(self.names))
 
-    def predict(self, do: Mapping[str, State] | None = None) -> pd.Series[float]:
+    def predict(self, do: Any) -> pd.Series[float]:
         """The chance that each variable is 1 under the intervention."""
         network, joint, chances = self.network, np.ones(()), []
         forced = network.state_indices(do)
@@ -71,12 +67,6 @@ class Belief(Described):
             joint = joint[..., None] * (np.eye(2)[forced[name]] if name in forced else variable.known_table())
             chances.append(joint[..., 1].sum() / joint.sum())
         return pd.Series(chances, index=pd.Index(self.names, name="variable"), name="probability")
-
-    def describe(self) -> Description:
-        chances = self._decoded()[0]
-        rows = [(self.names[a], self.names[b], chances[a, b]) for a, b in np.argwhere(chances > 0.5)]
-        edges = pd.DataFrame(rows, columns=["cause", "effect", "probability"])
-        return Description("Belief of a causal relational network", {"samples": self.samples}, tables={"edges": edges})
 
     @torch.no_grad()
     def _decoded(self) -> tuple[Floats, Floats]:

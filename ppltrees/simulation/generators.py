@@ -41,6 +41,4 @@ class UserGenerator:
             raise InputError(f"generator {self.name} raised {type(error).__name__}: {error}") from error
         if not isinstance(model, Network):
             raise InputError(f"generator {self.name} must return a Pyro model or a Network, not {type(model).__name__}")
-        if len(model.observed) < len(model.names):
-            raise InputError(f"generator {self.name} returned a model with latent variables; training takes none")
         return model

@@ -1,0 +1,1 @@
+"""From the relational network's scores to a posterior over graphs, behind `discover(method="crn")`."""
