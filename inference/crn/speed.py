@@ -5,32 +5,38 @@ python -m inference.crn.speed [batch] [episodes] [sizes]
 
 import sys
 import tracemalloc
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
 import ppltrees as pt
+from inference.graphs.systems import random_system
 from inference.harness import peak_megabytes, print_table, timed
 from ppltrees.simulation.varied_networks import varied_network
 
 
-def batch(count: int = 1000) -> None:
-    random = np.random.default_rng(2020)
-    tables = [varied_network(10, random).experiment(1000, seed=random) for _ in range(count)]
-    values = np.array([table.iloc[:, :-1] for table in tables], dtype=np.int8)
-    intervened = np.array([table["target"].to_numpy()[:, None] == table.columns[:-1].to_numpy() for table in tables])
-    ways = {
-        'discover(method="bayes")': lambda n: [pt.discover(each, "target").edge_probabilities for each in tables[:n]],
-        "batch of DataFrames": lambda n: pt.crn.edge_probabilities(tables[:n], "target"),
-        "batch as an array": lambda n: pt.crn.edge_probabilities(values[:n], intervened[:n]),
-    }
-    results = []
-    for label, way in ways.items():
-        way(3)
-        seconds = timed(lambda way=way: way(count))[1].cpu
-        slowest = results[0]["processor seconds"] if results else seconds
-        results.append({"way": label, "processor seconds": seconds, "times as fast": slowest / seconds})
-    print_table(f"Edge probabilities for {count:,} tables of 10 variables and 1,000 rows", results)
+def batch(count: int = 1000, sampled: int = 40) -> None:
+    """The Bayesian method takes the tables one at a time, so it is timed on the first `sampled` and scaled up."""
+    random, results = np.random.default_rng(2020), []
+    states = [varied_network(10, random).experiment(1000, seed=random) for _ in range(count)]
+    mixed = [random_system(10, 1000 + seed, discrete=1 / 3).experiment(1000, random) for seed in range(count)]
+    values = np.array([table.iloc[:, :-1] for table in states], dtype=np.int8)
+    intervened = np.array([table["target"].to_numpy()[:, None] == table.columns[:-1].to_numpy() for table in states])
+
+    def seconds(way: Callable[[int], object], tables: int) -> float:
+        way(8)  # Imports and compilation are not timed.
+        return timed(lambda: way(tables))[1].cpu * count / tables
+
+    for kind, tables in (("states", states), ("states and numbers", mixed)):
+        bayes = seconds(lambda n, own=tables: [pt.discover(each, "target") for each in own[:n]], sampled)
+        ways = {"DataFrames": lambda n, own=tables: pt.crn.edge_probabilities(own[:n], "target")}
+        if tables is states:
+            ways["array"] = lambda n: pt.crn.edge_probabilities(values[:n], intervened[:n])
+        for label, way in ways.items():
+            crn = seconds(way, count)
+            results.append({"columns": kind, "as": label, "crn": crn, "bayes": bayes, "times as fast": bayes / crn})
+    print_table(f"Processor seconds for {count:,} tables of 10 variables and 1,000 rows", results)
 
 
 def plain_torch_episodes(count: int, steps: int = 100, size: int = 5) -> tuple[torch.Tensor, ...]:
