@@ -52,3 +52,14 @@ def test_an_interval_allows_for_an_edge_too_weak_to_find():
         )
         covered.append(lower <= 0.1 <= upper)
     assert sum(covered) >= 9
+
+
+@pytest.mark.parametrize("kind", [pt.logistic, pt.linear])
+def test_every_question_can_be_put_about_a_link_that_may_be_confounded(kind):
+    truth = pt.Network([kind("x", {}), kind("y", {"x": 2.0}), kind("z", {"y": 2.0})])
+    posterior = pt.discover(truth.sample(400), None)
+    for cause in ("x", "y"):
+        effect, true = (each.average_effect("z", {cause: 1}) for each in (posterior, truth))
+        assert effect["lower"] <= 0 < 0.85 * true["estimate"] <= effect["upper"]
+        imagined = pd.DataFrame(posterior.counterfactual("z", {cause: 0}, {cause: 1, "z": 1}))
+        assert imagined.notna().all(axis=None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -140,7 +140,7 @@ def _nodes(
         variable, rows_of = worlds[world][0], defaultdict(list)
         inherited = all(mine is other for mine, other in zip(own, sources[first], strict=True))
         if inherited and world != first:
-            nodes[world] = nodes[first]
+            nodes[world] = replace(nodes[first], variable=variable)  # Its parents may be others in this world.
             continue
         for row, source in enumerate(own):
             rows_of[id(source)].append(row)

@@ -240,8 +240,8 @@ def _given_twin(node: Node, chances: Floats, twin: Node, factual: Values, other:
         return shared_noise, most
     # The same mechanism, parents and noise give the same state.
     same = np.ones(state.shape, dtype=bool)
-    for parent in node.variable.parents:
-        same = same & agree(factual[parent], other[parent])[..., None]
+    for was, now in zip(twin.variable.parents, node.variable.parents, strict=True):
+        same = same & agree(factual[was], other[now])[..., None]
     return np.where(same, states == state, shared_noise), np.where(same, states == state, most)
 
 
