@@ -54,6 +54,9 @@ def _odds(families: Families, first: Family, second: Family, by_chance: float) -
     causes = [each for each in first.parents if not set(families.usual[each].parents) & set(first.parents)]
     shared = len(set(causes) & set(second.parents))
     odds = (SHARED / by_chance) ** shared * ((1 - SHARED) / (1 - by_chance)) ** (len(causes) - shared)
+    # A measurement tends to follow its quantity's causes closely: the share that they explain has density 2r, not 1.
+    with_causes, alone = (np.subtract(*families.prediction(each)).var() for each in (first, Family(first.child, ())))
+    odds *= 2 * max(1 - with_causes / alone, 0)
     return float(odds * (READOUT_ODDS if _is_a_readout(families, first, second) else 1))
 
 
