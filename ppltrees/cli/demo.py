@@ -1,7 +1,7 @@
 """`ppltrees demo`."""
 
 import json
-import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,51 +12,75 @@ from ppltrees.cli.options import AsJson, SeedOption
 from ppltrees.cli.output import check_destinations
 from ppltrees.cli.progress_bar import show_progress
 
-ROWS = 3000
+OBSERVED_ROWS, PLANNED_ROWS = 2000, 300
+
+# Takes a step's key in the JSON, its heading, and what to show under that.
+Tell = Callable[[str, str, Description], None]
 
 
 def demo(
-    picture: Annotated[Path, typer.Option(help="Where to draw the tree; the graph goes beside it.")] = Path(
-        "ppltrees-demo.png"
-    ),
+    picture: Annotated[Path, typer.Option(help="Where to draw the graph.")] = Path("ppltrees-demo.png"),
     seed: SeedOption = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Learn a hidden tree, then a causal graph, and compare each with the truth."""
-    from ppltrees.comparison.compare import compare
-    from ppltrees.graphs.discover import discover
-    from ppltrees.plots.figures import plot
-    from ppltrees.simulation.demo_models import outage, web_service
-    from ppltrees.trees.exact.learn import learn_tree
-
+    """Isolate a flaky failure, then find a hidden cause with the experiment that settles it."""
     check_destinations(picture=picture)
-    graph_picture = picture.with_stem(f"{picture.stem}-graph")
     shown: dict[str, Any] = {}
 
-    def tell(key: str, description: Description) -> None:
+    def tell(key: str, heading: str, description: Description) -> None:
         shown[key] = description.to_dict()
         if not as_json:
-            print(description.text(), end="\n\n", flush=True)
+            lines = "".join(f"\n   {line}" for line in (*description.answer, *(description.problems or ())))
+            print(f"{heading}{lines}\n", flush=True)
 
-    if sys.stderr.isatty():
-        print("The first run compiles the learners, which takes about a minute.\n", file=sys.stderr)
-    flags = outage()
-    tell("question_1", Description(f"1. Which of {len(flags.inputs)} feature flags cause an outage, and how?"))
+    _isolate_an_outage(tell, seed)
+    _settle_a_graph(tell, picture, seed)
+    print(json.dumps(shown, indent=2) if as_json else f"The graph is drawn in {picture}.")
+
+
+def _isolate_an_outage(tell: Tell, seed: int) -> None:
+    from ppltrees.base.seeds import generator
+    from ppltrees.simulation.demo_models import outage
+    from ppltrees.trees.isolate.study import isolate
+
+    system, random = outage(), generator(seed)
+
+    def fails(flags: Mapping[str, Any]) -> bool:
+        return bool(random.random() < system.predict(flags)[0])
+
     with show_progress():
-        found = learn_tree(flags, seed=seed)
-    tell("tree", found.describe())
-    tell("tree_against_truth", compare(found, flags).describe())
-    plot(found, picture)
+        found = isolate(fails, list(system.inputs), seed=seed)
+    heading = f"1. With {len(system.inputs)} feature flags on, a service fails at random. After {found.runs} runs:"
+    tell("isolation", heading, found.describe())
 
-    service = web_service()
-    tell("question_2", Description(f"2. What causes what in a web service? {ROWS:,} rows, half under an intervention."))
+
+def _settle_a_graph(tell: Tell, picture: Path, seed: int) -> None:
+    from ppltrees.base.seeds import generator
+    from ppltrees.graphs.discover import discover
+    from ppltrees.plots.figures import plot
+    from ppltrees.simulation.demo_models import web_service
+
+    service, random = web_service(), generator(seed)
+    tables = [service.experiment(OBSERVED_ROWS, 0.0, random)]
     with show_progress():
-        posterior = discover(service.experiment(ROWS, seed=seed), interventions="target", seed=seed)
-    tell("graph", posterior.describe())
-    against_truth = compare(posterior, service).describe()
-    tell("graph_against_truth", Description(against_truth.title, against_truth.facts))
-    plot(posterior, graph_picture)
+        observed = discover(tables, "target", seed=seed)
+    tell(
+        "observed", f"2. What causes what on its dashboards? From {OBSERVED_ROWS:,} observed rows:", observed.describe()
+    )
 
-    tell("pictures", Description("Saved pictures", {"tree": str(picture), "graph": str(graph_picture)}))
-    if as_json:
-        print(json.dumps(shown, indent=2))
+    plan = observed.suggest(PLANNED_ROWS, seed=seed)
+    steps = [f"Set {target}={value} in {rows} rows. {why}" for target, value, rows, why in plan.to_numpy()]
+    tell("plan", "3. The experiment that would tell:", Description("Plan", tables={"plan": plan}, answer=steps))
+
+    for target, value, rows, _ in plan.to_numpy():
+        tables.append(service.sample(rows, {target: value}, random)[list(service.observed)].assign(target=target))
+    with show_progress():
+        settled = discover(tables, "target", seed=seed)
+    tell("settled", f"4. With those {PLANNED_ROWS} rows:", settled.describe())
+    plot(settled, picture)
+
+    for cause in ("errors", "slow_pages"):
+        found, true = (each.average_effect("complaints", {cause: 0}) for each in (settled, service))
+        sentence = "{:z.2f} (90% interval {:z.2f} to {:z.2f}). The truth is {:z.2f}.".format(*found, true["estimate"])
+        effect = Description("Effect", {**found.to_dict(), "truth": true["estimate"]}, answer=[sentence])
+        tell(f"without_{cause}", f"Doing away with {cause} would change the rate of complaints by:", effect)

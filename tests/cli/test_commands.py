@@ -37,13 +37,16 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_demo_answers_both_questions(cli, folder):
+def test_the_demo_isolates_a_failure_and_settles_a_confounder(cli, folder):
     done = cli("demo", "--json")
     shown = json.loads(done.out)
-    assert (done.status, shown["tree"]["verified"], shown["graph_against_truth"]["shd"]) == (0, True, 0)
-    assert shown["tree"]["inputs_that_do_nothing"] == ["dark_mode", "gzip"]
-    assert all(words in shown["tree"]["drawing"] for words in ("noisy AND", "noisy OR", "XOR", "2 of 3"))
-    assert shown["tree_against_truth"]["worst_error"] < 1e-9
+    assert (done.status, shown["isolation"]["cause"]) == (0, {"new_cache": 1, "short_ttl": 1})
+    assert {edge["verdict"] for edge in shown["observed"]["edges"]} == {"linked"}
+    verdicts = {frozenset((edge["cause"], edge["effect"])): edge["verdict"] for edge in shown["settled"]["edges"]}
+    assert verdicts[frozenset(("errors", "slow_pages"))] == "confounded"
+    assert verdicts[frozenset(("errors", "complaints"))] == "cause"
+    for effect in (shown["without_errors"], shown["without_slow_pages"]):
+        assert effect["estimate"] == pytest.approx(effect["truth"], abs=0.03)
     assert (folder / "ppltrees-demo.png").read_bytes().startswith(b"\x89PNG")
 
 
