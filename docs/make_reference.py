@@ -15,7 +15,7 @@ Every public name of `ppltrees`. `python docs/make_reference.py` writes this pag
 HOOKS = {
     *("model_draws", "variable_domains", "condition_names", "chain_count", "doubts", "remarks", "sections"),
     *("bound", "known_mechanism", "known_table", "code", "encode", "decode", "dtype", "of", "watched_traces"),
-    *("batched_tables", "state_indices", "bins", "index_of", "describe"),
+    *("batched_tables", "state_indices", "bins", "index_of", "describe", "reaching"),
 }
 
 

@@ -29,6 +29,8 @@ from ppltrees.tables.dataset import Dataset
 
 # Stochastic EM runs on this many rows, and its last third is averaged. An instrument takes about 100 rounds.
 MOST_ROWS, ROUNDS = 5000, 150
+# A round inverts a matrix over each child's weights, so children with many states get fewer.
+FEWEST_ROUNDS, MOST_WORK = 30, 1e10
 
 
 def explicit_network(data: Dataset, parents: Mapping[str, Sequence[str]], seed: Seed = 0) -> Network:
@@ -84,14 +86,15 @@ class _NormalFactors:
         self.variances = {name: float(outcome.var()) or 1.0 for name, outcome in self.outcomes.items()}
 
     def fitted(self) -> list[Variable]:
-        history = []
-        for _ in range(ROUNDS):
+        work = sum((self.features[name].shape[1] * self.outcomes[name].shape[1]) ** 3 for name in self.rows)
+        rounds, history = int(np.clip(MOST_WORK / max(work, 1), FEWEST_ROUNDS, ROUNDS)), []
+        for _ in range(rounds):
             for name in self.rows:
                 self._refit(name)
             for name in self.children:
                 self._redraw(name)
             history.append((dict(self.weights), dict(self.variances)))
-        found, kept = [linear(name, latent=True) for name in self.children], history[-ROUNDS // 3 :]
+        found, kept = [linear(name, latent=True) for name in self.children], history[-rounds // 3 :]
         for name, domain in ((name, self.domains[name]) for name in self.rows):
             terms = [*self.terms[name], *(term for each in self.latent[name] for term in plain_terms(each, NUMBERS))]
             noise = None if domain.is_discrete else math.sqrt(np.mean([variances[name] for _, variances in kept]))
