@@ -99,6 +99,11 @@ def posterior(size: int) -> pt.GraphPosterior:
     return pt.discover(network(size).experiment(2000), "target")
 
 
+def with_holes(size: int) -> pd.DataFrame:
+    rows = network(size).experiment(2000)
+    return rows.mask((np.random.default_rng(0).random(rows.shape) < 0.02) & (rows.columns != "target"))
+
+
 def study(rows: int, journal: str | None = None) -> pt.Study:
     table = trials(rows)
     opened = pt.Study(list(table.columns[:-1]), journal=journal)
@@ -176,6 +181,11 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
     "Study.ask": ("trials told", (200, 2000, 20_000), lambda n: partial(study(n).ask, 8)),
     "discover": ("variables", (5, 10, 100), lambda n: partial(pt.discover, network(n).experiment(2000), "target")),
     "discover rows": ("rows", (100, 10**4, 10**5), lambda n: partial(pt.discover, network(20).experiment(n), "target")),
+    "discover mixed": ("variables", (5, 10, 100), lambda n: partial(pt.discover, mixed(n).experiment(2000), "target")),
+    "discover missing": ("variables", (5, 10, 100), lambda n: partial(pt.discover, with_holes(n), "target")),
+    "suggest": ("variables", (5, 10, 100), lambda n: pt.discover(network(n).sample(2000), None).suggest),
+    "explore_graph": ("rows", (50, 200, 2000), lambda n: partial(pt.explore_graph, network(10), n)),
+    "learning_curve": ("seeds", (1, 3, 30), lambda n: partial(pt.learning_curve, network(10), seeds=n)),
     "discover crn": (
         "variables",
         (5, 10, 100),
@@ -240,6 +250,28 @@ JOBS: dict[str, tuple[str, tuple[int, int, int], Callable[[int], Work]]] = {
         (5, 10, 100),
         lambda n: ["discover", saved(network(n).experiment(2000), "rows.csv"), "--interventions", "target"],
     ),
+    "$ query posterior": (
+        "variables",
+        (5, 10, 100),
+        lambda n: ["query", saved(posterior(n), "graph.json"), f"x{n - 1}", "--do", "x1=1"],
+    ),
+    "$ suggest": ("variables", (5, 10, 100), lambda n: ["suggest", saved(posterior(n), "graph.json")]),
+    "$ explore-graph": (
+        "rows",
+        (50, 200, 2000),
+        lambda n: [
+            "explore-graph",
+            "--settable",
+            "x",
+            "--budget",
+            n,
+            "--",
+            "bash",
+            "-c",
+            "echo x=${x:-$RANDOM} y=$RANDOM",
+        ],
+    ),
+    "$ learning-curve": ("seeds", (1, 3, 30), lambda n: ["learning-curve", saved(network(10), "m.json"), "--seeds", n]),
     "$ train": ("steps", (1, 3, 30), lambda n: ["train", "-o", "run", "--steps", n, "--device", "cpu"]),
 }
 
