@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -178,10 +179,13 @@ def _stacked(frames: Sequence[pd.DataFrame], labels: Sequence[object], optional:
     optional = [first.get(name) or name for name in optional]
     finder, aligned = NameFinder(dict.fromkeys([*first.names, *optional])), []
     for frame, label in zip(frames, labels, strict=True):
-        names = finder.find_all(frame.columns, where=f"in {label}, which {labels[0]} lacks")
+        extra = [name for name in frame.columns if finder.get(name) is None]
+        names = finder.find_all(frame.columns.drop(extra))
         if lacking := [name for name in first.names if name not in {*names, *optional}]:
             raise InputError(f"{label} lacks the column {listed(lacking)}, which {labels[0]} has")
-        aligned.append(frame.set_axis(names, axis=1))
+        if extra:
+            warnings.warn(f"Left out the column {listed(extra)} of {label}, since {labels[0]} lacks it.", stacklevel=2)
+        aligned.append(frame.drop(columns=extra).set_axis(names, axis=1))
     # A column's declared states are kept, though a later table has it as plain text.
     declared = {name: each.dtype for name, each in aligned[0].items() if isinstance(each.dtype, pd.CategoricalDtype)}
     stacked = pd.concat(aligned, ignore_index=True)

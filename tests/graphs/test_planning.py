@@ -125,6 +125,14 @@ def test_a_filled_sheet_joins_tables_that_are_each_a_condition(observed):
     assert causes(pt.discover(tables, **options)) == set(CHAIN.edges)
 
 
+def test_a_column_of_remarks_on_a_sheet_is_left_out_and_a_renamed_one_is_refused(observed, posterior):
+    sheet = filled(posterior.sheet(posterior.suggest(10)), CHAIN)
+    with pytest.warns(UserWarning, match="Left out the column 'Remarks' of table 2"):
+        assert pt.discover([observed, sheet.assign(Remarks="fine")], None).census.names == CHAIN.names
+    with pytest.raises(pt.InputError, match="table 2 lacks the column 'idle'"):
+        pt.discover([observed, sheet.rename(columns={"idle": "idel"})], None)
+
+
 def test_lines_of_a_sheet_that_were_never_filled_are_left_out(observed, posterior):
     again = pt.discover([observed, posterior.sheet(posterior.suggest(50))], None)
     assert (again.census.rows, again.missing_cells, causes(again)) == (len(observed), 0, set())
