@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -86,9 +87,12 @@ def fitted(edges: Edges, rows: pd.DataFrame, truth: pt.Network, aware: bool = Fa
     """A peer's graph with add-one tables. Only the lists of states come from `truth`."""
     states = {name: truth.variable(name).states for name in truth.names}
     codes = {name: pd.Index(states[name]).get_indexer(rows[name]) for name in states}
-    variables = []
+    graph, variables = nx.DiGraph(dict.fromkeys(states, ())), []
+    for cause, effect in edges:
+        if not nx.has_path(graph, effect, cause):  # An undirected edge takes its first direction that fits.
+            graph.add_edge(cause, effect)
     for name in states:
-        parents = [cause for cause, effect in edges if effect == name]
+        parents = list(graph.predecessors(name))
         kept = (rows["target"] != name).to_numpy() if aware else slice(None)
         counts = np.ones([len(states[each]) for each in (*parents, name)])
         np.add.at(counts, tuple(codes[each][kept] for each in (*parents, name)), 1)
