@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ppltrees as pt
-from inference.graphs import measures
+from inference.graphs.measures import calibration_error, calibration_gaps, forecasts
 from inference.harness import checkpointed, print_table, run_studies
 from ppltrees.simulation.varied_networks import varied_network
 
@@ -60,12 +60,6 @@ def experiment(kind: str, design: str, size: int, seed: int, rows: int = ROWS):
     return truth, truth.experiment(rows, share, random, targets=targets)
 
 
-def calibration_error(pairs: np.ndarray) -> float:
-    """Expected calibration error over ten bins of equal width. `pairs` holds a probability and an outcome a row."""
-    bins = np.minimum((pairs[:, 0] * 10).astype(int), 9)
-    return float(np.abs(np.bincount(bins, pairs[:, 0] - pairs[:, 1])).sum() / len(pairs))
-
-
 @checkpointed
 def calibration_run(kind: str, design: str, seed: int) -> dict:
     """Intervals are judged along true edges alone, however weak, which is the hardest case."""
@@ -79,7 +73,7 @@ def calibration_run(kind: str, design: str, seed: int) -> dict:
             bounds = posterior.interval(effect, do).iloc[0]
         covered.append(float(bounds["lower"] <= truth.query(effect, do).loc[bounds.name] <= bounds["upper"]))
     return {
-        "gaps": measures.calibration_gaps(measures.forecasts(posterior.edge_probabilities, truth.edges)),
+        "gaps": calibration_gaps(forecasts(posterior.edge_probabilities, truth.edges)),
         "covered": covered,
     }
 
@@ -89,9 +83,7 @@ def calibration() -> None:
     for design in DESIGNS:
         runs = {kind: pd.DataFrame(calibration_run(kind, design, seed) for seed in range(NETWORKS)) for kind in KINDS}
         runs["all"] = pd.concat(runs.values())
-        errors.append(
-            {"design": design, **{kind: measures.calibration_error(each["gaps"]) for kind, each in runs.items()}}
-        )
+        errors.append({"design": design, **{kind: calibration_error(each["gaps"]) for kind, each in runs.items()}})
         coverage.append({"design": design, **{kind: np.mean(each["covered"].sum()) for kind, each in runs.items()}})
     print_table(f"Expected calibration error: 8 variables, {ROWS} rows, {NETWORKS} networks of each kind", errors)
     print_table("How often a 90% interval holds the truth", coverage)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # These odds bring an edge of a sparse graph to about three to one on.
 SUSPICION = 20.0
+AS_GOOD_AS_CERTAIN = 1e-9
 
 
 class PosteriorQuestions(Questions):
@@ -54,7 +55,11 @@ class PosteriorQuestions(Questions):
         """A credible interval for each number that `query` returns, which holds at least `prob` of the posterior."""
         tail, question = (1 - fraction("prob", prob)) / 2, self._distribution(variable, do, given, condition, seed)
         found = self._answers(question, condition, seed)
-        answer = pd.DataFrame(self._ends(question, found, tail), self._index(variable, question), ["lower", "upper"])
+        ends = self._ends(question, found, tail)
+        if not found.pooled:
+            # No draw of a table is exactly 0 or 1, though a rule's probabilities are.
+            ends = np.where(np.abs(ends - (0, 1)) < AS_GOOD_AS_CERTAIN, (0, 1), ends)
+        answer = pd.DataFrame(ends, self._index(variable, question), ["lower", "upper"])
         answer = self._annotated(answer, question, [*question.asked], found, found.standard_error.max())
         warn_of(answer.attrs["problems"])
         return answer
