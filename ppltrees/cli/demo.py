@@ -80,7 +80,10 @@ def _settle_a_graph(tell: Tell, picture: Path, seed: int) -> None:
     plot(settled, picture)
 
     for cause in ("errors", "slow_pages"):
-        found, true = (each.average_effect("complaints", {cause: 0}) for each in (settled, service))
-        sentence = "{:z.2f} (90% interval {:z.2f} to {:z.2f}). The truth is {:z.2f}.".format(*found, true["estimate"])
-        effect = Description("Effect", {**found.to_dict(), "truth": true["estimate"]}, answer=[sentence])
+        estimate, lower, upper = settled.average_effect("complaints", {cause: 0})
+        truth = service.average_effect("complaints", {cause: 0})["estimate"]
+        facts = {"estimate": estimate, "lower": lower, "upper": upper, "truth": truth}
+        rounded = {name: round(value, 2) + 0.0 for name, value in facts.items()}
+        sentence = "{estimate:.2f} (90% interval {lower:.2f} to {upper:.2f}). The truth is {truth:.2f}."
+        effect = Description("Effect", facts, answer=[sentence.format_map(rounded)])
         tell(f"without_{cause}", f"Doing away with {cause} would change the rate of complaints by:", effect)
