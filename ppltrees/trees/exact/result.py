@@ -108,7 +108,9 @@ class LearnedTree(Result[CausalTree]):
         lead = answer(wiring) if self.verified else f"Roughly, {answer(wiring, exactly=False)}"
         if self.epsilon and self.answers.iloc[:, -1].nunique() == 1:
             lead = f"No input changed {self.tree.target} in {self.queries:,} experiment{'s' * (self.queries > 1)}."
-        return Description(title, facts, drawing(wiring), tables, [*self._evidence(), *self.notes], [lead])
+        caveat = f"That held in all {self.queries:,} experiments. A rarer exception could have been missed."
+        claim = [lead, caveat] if self.verified and self.epsilon and "exactly when" in lead else [lead]
+        return Description(title, facts, drawing(wiring), tables, [*self._evidence(), *self.notes], claim)
 
     @cached_property
     def _worst(self) -> Counterexample | None:
