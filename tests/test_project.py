@@ -44,7 +44,7 @@ LAYERS = {
     "ppltrees.crn.relational": [
         {"packing", "layers"},
         {"evidence", "inputs"},
-        {"counting", "additive"},
+        {"counting", "additive", "crowding"},
         {"scales"},
         {"readings"},
         {"network"},

@@ -12,6 +12,7 @@ from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.errors import InputError, LimitError
 from ppltrees.base.progress import report
 from ppltrees.base.storage import PathLike
+from ppltrees.crn.relational.crowding import within_what_rows_show
 from ppltrees.crn.relational.inputs import MOST_STATES, Inputs, dataset_of, inputs_of
 from ppltrees.crn.relational.network import IMPOSSIBLE, RelationalNetwork, probabilities
 from ppltrees.crn.weights import Model, chosen_model
@@ -104,6 +105,7 @@ def table_scores(tables: Sequence[Inputs], network: RelationalNetwork) -> list[T
         for position, links, of_judged in zip(batch, *(each.double().cpu().numpy() for each in scores), strict=True):
             table = tables[position]
             links[~(table.varies & table.varies[:, None]) | np.eye(size, dtype=bool)] = IMPOSSIBLE
+            links = within_what_rows_show(links, table) if network.settings.regressions else links
             misdeclared, judged = np.full((table.conditions, size), IMPOSSIBLE), table.sample.judged
             misdeclared[judged] = np.where(table.varies, of_judged[: len(judged)], IMPOSSIBLE)
             found[position] = TableScores(links, misdeclared)

@@ -135,12 +135,19 @@ def test_it_finds_what_each_condition_changed():
     assert found.query("c", condition="new")["mean"] == pytest.approx(2, abs=0.3)
 
 
-@pytest.mark.parametrize("states", [0, 3, 5])
+@pytest.mark.parametrize("states", [0, 3, 5, 10])
 def test_noise_gives_less_than_one_link_a_table(states):
     random = np.random.default_rng(states)
     noise = random.integers(states, size=(8, 100, 8)) if states else random.normal(size=(8, 100, 8))
     found = np.array(pt.crn.edge_probabilities([pd.DataFrame(each).add_prefix("x") for each in noise], None))
     assert np.triu(found + found.swapaxes(1, 2) > 0.5).sum() < len(found) and found.max() < 0.9
+
+
+def test_a_copy_is_found_in_a_table_with_more_cells_than_rows():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.integers(10, size=(80, 4)), columns=list("abcd")).astype(str).radd("s")
+    (found,) = pt.crn.edge_probabilities([rows.assign(b=rows["a"].mask(random.random(80) < 0.2, rows["b"]))], None)
+    assert found.at["a", "b"] + found.at["b", "a"] > 0.7
 
 
 def test_a_prior_multiplies_the_odds_of_an_edge():
