@@ -32,7 +32,8 @@ LAYERS = {
         {"parent_sets", "prior"},
         {"draws", "constraints"},
         {"scores", "equivalence"},
-        {"ancestry", "invariance", "turns", "search", "fitting", "hidden"},
+        {"ancestry"},
+        {"invariance", "turns", "search", "fitting", "hidden"},
         {"bayes", "result"},
         {"amortized"},
         {"discover"},
@@ -106,7 +107,7 @@ LAYERS = {
     ],
     "ppltrees.graphs.fitting.known": [
         {"graph", "sums"},
-        {"families", "latent_classes", "effects", "inputs"},
+        {"families", "latent_classes", "effects", "inputs", "refutation"},
         {"control_functions", "explicit", "own_priors", "summary"},
         {"identification", "arviz_export"},
         {"posterior"},

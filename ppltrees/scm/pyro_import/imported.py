@@ -41,7 +41,7 @@ class ImportedModel:
                 raise InputError("the model has priors but no variables")
             self._names, self._families = prober.names, [family_of(prober, site) for site in range(len(prober.names))]
             self._settings = list(dict.fromkeys(each for family in self._families for each in family.settings))
-            if self.parameters:
+            if self.parameters or prober.nudged_a_param:
                 mechanisms = self.mechanisms(self._chosen(_centre))
             else:  # The runs so far have all that is needed.
                 mechanisms = self._read(prober.sites_at(self._settings), in_numpy=True)

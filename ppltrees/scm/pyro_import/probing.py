@@ -37,6 +37,7 @@ class Prober:
 
     def __init__(self, model: Callable[[], object], parameters: Mapping[str, torch.Tensor]) -> None:
         self.model, self.parameters, self.random = model, parameters, np.random.default_rng(0)
+        self.nudged_a_param = False
         self.sites = self._run(lambda name, site: 0)
         self.names, self.sizes = list(self.sites), [_size(site) for site in self.sites.values()]
         self.runs: dict[Setting, list[Response]] = {}
@@ -110,8 +111,9 @@ class Prober:
         self._keep(tuple(setting), sites)
 
     def _run(self, setter: Setter) -> dict[str, Site]:
-        with Forcing(setter, self.parameters, self.parameters) as forcing, torch.no_grad():
+        with Forcing(setter, self.parameters, self.parameters, nudged=True) as forcing, torch.no_grad():
             self.model()
+        self.nudged_a_param |= forcing.met_a_param
         return forcing.sites
 
     def _keep(self, setting: Setting, sites: Mapping[str, Site]) -> None:

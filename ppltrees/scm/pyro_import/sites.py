@@ -6,10 +6,12 @@ With a plate over rows, the sites inside it are the variables and those outside 
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from pyro import poutine
@@ -75,6 +77,7 @@ class Forcing(Messenger):
     """Sets each variable, records its site, and hides it from outer handlers.
 
     A parameter takes its value from `parameters`. One that is not there yet is left to `prior`, or else to Pyro.
+    With `nudged`, each `pyro.param` is moved a little, since one that starts at 0, or flat, would hide an edge.
     """
 
     def __init__(
@@ -83,10 +86,19 @@ class Forcing(Messenger):
         names: Collection[str],
         parameters: Mapping[str, torch.Tensor],
         prior: Callable[[Any], torch.Tensor] | None = None,
+        nudged: bool = False,
     ) -> None:
         super().__init__()
         self.setter, self.names, self.parameters, self.prior = setter, names, dict(parameters), prior
         self.sites: dict[str, Site] = {}
+        self.nudged, self.met_a_param = nudged, False
+
+    def _pyro_post_param(self, msg: Any) -> None:
+        self.met_a_param, value = True, msg["value"]
+        if self.nudged and value.is_floating_point():
+            # Towards a half, which keeps a probability or a deviation in its range.
+            steps = np.random.default_rng(zlib.crc32(msg["name"].encode())).uniform(0.02, 0.08, value.shape)
+            msg["value"] = value + torch.where(value < 0.5, 1, -1) * torch.as_tensor(steps).to(value)
 
     def _pyro_sample(self, msg: Any) -> None:
         name = msg["name"]

@@ -23,6 +23,7 @@ from ppltrees.graphs.fitting.known.graph import KnownGraph
 from ppltrees.graphs.fitting.known.inputs import Declaration
 from ppltrees.graphs.fitting.known.latent_classes import class_counts, class_parents, class_variables, sample_classes
 from ppltrees.graphs.fitting.known.posterior import Afterthoughts, FittedPosterior
+from ppltrees.graphs.fitting.known.refutation import refutations
 from ppltrees.graphs.fitting.known.summary import Facts
 from ppltrees.scm.domain import NUMBERS, ON_OFF, Domain
 from ppltrees.scm.mechanisms.table import Table
@@ -71,6 +72,7 @@ def fit_dataset(
     facts = _facts(data, reading, found, modelled)
     whole, seed = filled[0] if filled else data, child_seed(random)
     additive = [district for district in rest if district[0] in found.additive]
+    found.problems += refutations(data, graph)
     later = Afterthoughts(partial(_explicit, whole, graph, additive, seed), partial(_missing_links, whole, graph, seed))
     posterior = FittedPosterior(
         graph, found.versions, facts, later, tuple(found.problems), None, found.parameters, data
