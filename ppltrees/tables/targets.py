@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.arrays import Bools, Ints
-from ppltrees.base.errors import InputError, unknown_name
+from ppltrees.base.errors import InputError, listed, unknown_name
 from ppltrees.base.names import NameFinder
 from ppltrees.scm.domain import ON_OFF
 from ppltrees.scm.interventions import Intervention
@@ -133,7 +133,12 @@ def _labelled(
     known, found = NameFinder(meanings), []
     for cell, place in zip(cells, places, strict=True):
         if (label := known.get(cell)) is None:
-            raise unknown_name("condition", cell, meanings, place)
+            error, unlisted = (
+                unknown_name("condition", cell, meanings, place),
+                [each for each in cells if known.get(each) is None],
+            )
+            advice = f"Say in conditions (--condition) what each of these does: {listed(unlisted)}."
+            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {advice}")
         found.append(label)
     positions, used = pd.factorize(np.array(found, dtype=object))
     return Conditions(tuple(used), tuple(meanings[label] for label in used), positions[of_row].astype(np.int32))

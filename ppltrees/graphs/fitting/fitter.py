@@ -80,9 +80,11 @@ class Fitter:
         weights, rows = self.completions[part.completion], self.rows(part)
         rows = rows if rows.any() else ~rows
         kinds = weights.kinds_of(part.family.child)
-        if self.data.sizes[part.family.child] and (len(kinds) > 1 or len(part.family.parents) > 1):
+        is_discrete = self.data.sizes[part.family.child] > 0
+        if len(kinds) > 1 or (is_discrete and len(part.family.parents) > 1):
             evidence = [kind.evidence(part.family, rows) for kind in kinds]
-            kinds = [kinds[np.argmax(evidence)] if max(evidence) > -np.inf else LogitScore(weights.data, self.prior)]
+            too_large = is_discrete and max(evidence) == -np.inf
+            kinds = [LogitScore(weights.data, self.prior) if too_large else kinds[np.argmax(evidence)]]
         return kinds[0].fit(part.family, rows)
 
     @cached_property

@@ -17,7 +17,7 @@ from ppltrees.graphs.result.consensus import CLEAR_DIRECTION, BestGraph
 LEAST_LINK_SHOWN = 0.2
 # A verdict needs this share of its link's probability.
 SETTLED = 0.9
-CAUSE, BOTH, CONFOUNDED, LINKED = "cause", "cause, confounded", "confounded", "linked"
+CAUSE, BOTH, CONFOUNDED, LINKED, UNLIKELY = "cause", "cause, confounded", "confounded", "linked", "unlikely"
 METHODS = {"exact": "bayes, exact", "mcmc": "bayes, MCMC", "crn": "crn"}
 MOST_NAMED, MOST_STATES_SHOWN = 10, 8
 
@@ -31,7 +31,8 @@ def edge_table(names: Sequence[str], draws: GraphDraws, best: BestGraph, reversi
     np.fill_diagonal(shown, False)
     causes, effects = np.nonzero(shown)
     is_cause, is_hidden = (forward >= SETTLED * linked) & ~reversible, hidden >= SETTLED * linked
-    verdicts = np.select([is_cause & (2 * hidden > linked), is_cause, is_hidden], [BOTH, CAUSE, CONFOUNDED], LINKED)
+    cases = [(linked <= 0.5) & ~kept, is_cause & (2 * hidden > linked), is_cause, is_hidden]
+    verdicts = np.select(cases, [UNLIKELY, BOTH, CAUSE, CONFOUNDED], LINKED)
     directions = np.select([reversible, forward > CLEAR_DIRECTION * causal], ["unidentifiable", "clear"], "uncertain")
     columns = {
         "cause": np.array(names, dtype=object)[causes],
@@ -115,7 +116,9 @@ def _columns(census: Census) -> pd.DataFrame:
 def _notes(census: Census, unexplained: pd.DataFrame) -> list[str]:
     notes = list(census.reading.notes)
     if census.missing_cells:
-        notes.append(f"{census.missing_cells:,} missing cells were sampled, assuming that they are missing at random.")
+        notes.append(
+            f"The missing cells ({census.missing_cells:,}) were sampled, assuming that they are missing at random."
+        )
     if constant := [column.name for column in census.columns if not column.varies]:
         notes.append(f"Constant, so nothing can be learned about them: {listed(constant)}.")
     if len(unexplained):

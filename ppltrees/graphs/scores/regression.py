@@ -31,7 +31,16 @@ from ppltrees.graphs.scores.base import (
 )
 from ppltrees.graphs.scores.misfit import WorkingFit, borrowed_evidence
 from ppltrees.graphs.scores.screening import likely_parents, needed_products, needed_spreaders, some_rows
-from ppltrees.graphs.scores.terms.features import NORMAL_SCORE, VALUE, Features, Outcome, Term, has_atoms, outcomes
+from ppltrees.graphs.scores.terms.features import (
+    NORMAL_SCORE,
+    VALUE,
+    Features,
+    Outcome,
+    Term,
+    has_atoms,
+    kept_positive,
+    outcomes,
+)
 from ppltrees.graphs.scores.terms.moments import Design, Extras, centred, natural_sums
 from ppltrees.graphs.scores.terms.selection import EXACT_FIT, SCALES, Moments, Sample, score_toggles, select
 from ppltrees.scm.mechanisms.predictor import Predictor
@@ -124,6 +133,8 @@ class RegressionScore(FamilyScore):
 
     def fit(self, family: Family, rows: Bools) -> RegressionPosterior:
         design, moments, sample = self._alone(family, chosen := some_rows(np.flatnonzero(rows), MOST_FITTED_ROWS))
+        if not family.parents:  # The fitted noise is normal, so a skewed root must get its shape from its scale.
+            sample = sample._replace(rows=sample.rows[:0])
         evidence, scale, columns = select(moments, sample, np.array(family.parents, np.int64))
         if evidence == -np.inf:  # Too few rows to choose by, so the prior will have to speak.
             scale = VALUE
@@ -138,10 +149,10 @@ class RegressionScore(FamilyScore):
             misfit = MISFIT_SHARE * np.linalg.norm(weights[curved]) * (np.arange(len(weights)) > 0)
             spread = np.linalg.cholesky(spread @ spread.T + np.diag(misfit**2))
         curves = self.features.curves_of(terms, family.parents)
-        if scale == NORMAL_SCORE:
-            return RegressionPosterior(
-                Regression(Predictor(curves, weights[:, None]), noise, outcome.scale), spread, freedom
-            )
+        positive = kept_positive(outcome.scale, self.data.columns[family.child])
+        if scale == NORMAL_SCORE or positive:
+            centre_on_scale = Regression(Predictor(curves, weights[:, None]), noise, positive or outcome.scale)
+            return RegressionPosterior(centre_on_scale, spread, freedom)
         centre, stretch = outcome.scale.values[0], np.ptp(outcome.scale.values)
         weights = stretch * weights + centre * (np.arange(len(weights)) == 0)
         return RegressionPosterior(

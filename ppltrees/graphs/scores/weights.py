@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -17,16 +18,12 @@ from ppltrees.graphs.constraints import Constraints
 from ppltrees.graphs.parent_sets import Parents, as_base, members, membership
 from ppltrees.graphs.prior import GraphPrior
 from ppltrees.graphs.scores.base import CUT, SHIFTED, Family, FamilyScore, Regimes, Review
-from ppltrees.graphs.scores.censored import CensoredScore
-from ppltrees.graphs.scores.logits import LogitScore
 from ppltrees.graphs.scores.regimes import RegimePrior
-from ppltrees.graphs.scores.regression import RegressionScore
-from ppltrees.graphs.scores.tables import TableScore
 from ppltrees.scm.mechanisms.base import MechanismPosterior
 from ppltrees.tables.dataset import Dataset
 
-# Every kind of mechanism that `discover` weighs.
-KINDS: tuple[type[FamilyScore], ...] = (TableScore, LogitScore, RegressionScore, CensoredScore)
+# Every kind of mechanism that `discover` weighs, by its module in this package.
+KINDS = ("tables:TableScore", "logits:LogitScore", "regression:RegressionScore", "censored:CensoredScore")
 
 MOST_REGIME_ROUNDS = 4
 LARGE_SHARE = 0.1
@@ -44,7 +41,7 @@ class FamilyWeights:
     def __init__(self, data: Dataset, constraints: Constraints, prior: GraphPrior) -> None:
         self.data, self.constraints, self.prior = data, constraints, prior
         self.size = len(data.names)
-        self.kinds = [kind(data, prior) for kind in KINDS]
+        self.kinds: list[FamilyScore] = [resolve_name(f"{__package__}.{kind}")(data, prior) for kind in KINDS]
         self.regime_prior = RegimePrior(data)
         self.edge_log_odds = np.zeros((self.size, self.size))
         self._borrowed = np.zeros((self.size, self.size))

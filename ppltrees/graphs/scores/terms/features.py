@@ -34,6 +34,11 @@ CURVE_POINTS = 49
 # A value is an atom if it has a large share of the rows, or a small share and this many times its neighbours'.
 LARGE_SHARE, SMALL_SHARE, ATOM_HEIGHT, ATOM_ROWS = 0.2, 0.02, 3.0, 5
 CACHED_BYTES = 2**27
+TAIL = 0.25
+# A normal column whose mean was within this many deviations of 0 would be negative now and then.
+NEAR_ZERO = 3.0
+# A score below this has no mass that floating point can hold to.
+LOWEST_SCORE = -6.0
 
 
 class Outcome(NamedTuple):
@@ -145,7 +150,35 @@ class Features:
         value_and_bends = orthonormal(np.column_stack([unit, *_bends(unit, spline_knots)]), shares)
         value = (unit - shares @ unit) / np.sqrt(np.cov((ordered - knots[0]) / (knots[-1] - knots[0])))
         score = orthonormal(ndtri(middles)[:, None], shares)
-        return Curve(0, knots, np.column_stack([value, score, value_and_bends[:, 1:]]))
+        return _with_calm_ends(Curve(0, knots, np.column_stack([value, score, value_and_bends[:, 1:]])), middles)
+
+
+def _with_calm_ends(curve: Curve, levels: Floats) -> Curve:
+    """With a knot just past each end, which sets the slope beyond. `levels` are the knots' quantiles.
+
+    The two outermost values may lie very close, so the normal score goes on as it does over the whole tail.
+    """
+    knots, values, last = curve.knots, curve.values, len(curve.knots) - 1
+    low, high = np.searchsorted(levels, (TAIL, 1 - TAIL))
+    step, outer = 1e-3 * (knots[-1] - knots[0]), []
+    for end, beside, inner, sign in (
+        (0, 1, min(max(low, 1), last), -1),
+        (last, last - 1, max(min(high, last) - 1, 0), 1),
+    ):
+        slopes, of_tail = ((values[end] - values[at]) / (knots[end] - knots[at]) for at in (beside, inner))
+        slopes[NORMAL_SCORE] = of_tail[NORMAL_SCORE]
+        outer.append(values[end] + sign * step * slopes)
+    wider = np.concatenate([[knots[0] - step], knots, [knots[-1] + step]])
+    return Curve(0, wider, np.vstack([outer[0], values, outer[1]])) if (np.diff(wider) > 0).all() else curve
+
+
+def kept_positive(scale: Scale, column: Floats) -> Scale | None:
+    """The scale with no value below 0, or None unless the column stops there as a concentration does."""
+    if column.min() < 0 or scale.values[0] <= 0 or column.mean() > NEAR_ZERO * column.std():
+        return None
+    slope = (scale.values[1] - scale.values[0]) / (scale.scores[1] - scale.scores[0])
+    zero = max(scale.scores[0] - scale.values[0] / slope, LOWEST_SCORE)
+    return Scale(np.append([zero - 1, zero], scale.scores), np.append([0.0, 0.0], scale.values))
 
 
 def indicator_coding(column: Codes, states: int) -> Floats:
