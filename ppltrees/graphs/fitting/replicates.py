@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.scm.domain import Codes
 from ppltrees.scm.draws import Draw, ancestry, by_name, concrete
 from ppltrees.tables.dataset import Dataset
@@ -16,14 +16,32 @@ def scored_rows(data: Dataset, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(complete)[:most])
 
 
-def as_observations(followed: Floats, chosen: Floats, data: Dataset) -> Floats:
-    """Log likelihoods, (draws, rows), of the cells that followed their causes and of those that were set.
+def as_observations(modelled: Floats, left_out: Bools, data: Dataset) -> Floats:
+    """Log likelihoods, (draws, observations), from those of the cells that a model explains, (draws, rows).
 
-    Every cell is scored, so any two posteriors of a table score the same ones. A row's set cells are an observation
-    apart, which makes `arviz.compare` refuse posteriors that disagree on how many rows were interventions.
+    The cells that it leaves out, (conditions, variables), are scored here, so any two posteriors of a table score the
+    same cells, and set ones alike. A row's set cells are an observation apart, which makes `arviz.compare` refuse
+    posteriors that disagree on how many rows were interventions.
     """
+    others, random = np.zeros_like(modelled), np.random.default_rng(0)
+    for condition, variable in np.argwhere(left_out).tolist():
+        if len(rows := np.flatnonzero(data.conditions.of_row == condition)):
+            others[:, rows] += _by_their_spread(data, variable, rows, len(modelled), random)
     any_set = np.asarray(data.set_by.any(axis=1))[data.conditions.of_row]
-    return np.hstack([followed + chosen * ~any_set, np.broadcast_to(chosen, followed.shape)[:, any_set]])
+    return np.hstack([modelled + others * ~any_set, others[:, any_set]])
+
+
+def _by_their_spread(data: Dataset, variable: int, rows: Ints, draws: int, random: np.random.Generator) -> Floats:
+    """The spread is drawn from its posterior, since ArviZ cannot weigh an observation that every draw scores alike."""
+    column = data.columns[variable]
+    cells = column[rows]
+    if data.sizes[variable]:
+        counts = np.bincount(cells, minlength=data.sizes[variable] + 1)  # With room for a state never seen.
+        return np.log(random.dirichlet(counts + 1 / len(counts), draws)[:, cells])
+    spread = max(cells.std(), column.std() / 100, 1e-300)
+    deviations = spread * np.sqrt(len(rows) / random.chisquare(len(rows), (draws, 1)))
+    means = random.normal(cells.mean(), deviations / np.sqrt(len(rows)))
+    return np.asarray(-(((cells - means) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi)))
 
 
 def replicate(draw: Draw, data: Dataset, random: np.random.Generator) -> dict[str, Codes]:

@@ -59,26 +59,22 @@ def posterior_groups(models: Models, seed: int) -> Any:
 
 def _log_likelihoods(models: Models, nearest: Ints, data: Dataset, random: np.random.Generator) -> Floats:
     """(draws, observations), under each draw's graph and a draw of its mechanisms."""
-    followed, chosen, case_of = (
-        np.zeros((len(nearest), data.rows)),
-        np.zeros((len(nearest), data.rows)),
-        models.case_of[nearest],
-    )
+    total, case_of = np.zeros((len(nearest), data.rows)), models.case_of[nearest]
     for number, case in enumerate(models.cases):
         report("Scoring the rows", number, len(models.cases))
         draws = np.flatnonzero(case_of[:, case.family.child] == number)
         for part, conditions in _pieces(models, case):
-            rows, (child, parents) = np.flatnonzero(np.isin(data.conditions.of_row, conditions)), part.family
+            child, parents = part.family
+            rows = np.flatnonzero(np.isin(data.conditions.of_row, conditions) & data.natural(child))
             if not len(rows):
                 continue
-            total = chosen if data.set_by[conditions[0], child] else followed
             *causes, values = cells = [data.columns[each][rows] for each in (*parents, child)]
             if isinstance(posterior := models.fits[part], TablePosterior):
                 tables = np.log(posterior.tables(len(draws), (), random).reshape(len(draws), -1))
                 total[np.ix_(draws, rows)] += tables[:, cell_indices(data.sizes[[*parents, child]], cells)]
             else:
                 total[np.ix_(draws, rows)] += [posterior.draw(random).log_prob(values, causes) for _ in draws]
-    return as_observations(followed, chosen, data)
+    return as_observations(total, data.set_by, data)
 
 
 def _pieces(models: Models, case: Case) -> Iterator[tuple[Part, list[int]]]:

@@ -167,6 +167,17 @@ def test_fits_that_disagree_on_what_was_set_score_the_same_cells():
     assert totals == pytest.approx([-np.log(4)] * 2, abs=0.01)
 
 
+def test_a_fit_and_a_discovery_score_cells_that_were_set_to_one_value_alike():
+    line = pt.Network([pt.linear("X"), pt.linear("Y", {"X": 1.0})])
+    rows = pd.concat([line.sample(200).assign(target=""), line.sample(100, do={"X": 2}, seed=1).assign(target="X")])
+    fitted, found = (
+        each.to_arviz().log_likelihood["rows"]
+        for each in (pt.fit(rows, [("X", "Y")], "target"), pt.discover(rows, "target"))
+    )
+    assert float(fitted.sum("observation").mean()) == pytest.approx(float(found.sum("observation").mean()), abs=15)
+    assert float(fitted.std(("chain", "draw")).min()) > 0
+
+
 def test_the_command(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pt.write_table(CONFOUNDED.experiment(3000, targets=["X"]), "rows.xlsx")

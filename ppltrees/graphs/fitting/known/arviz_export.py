@@ -111,7 +111,10 @@ def _log_likelihoods(draws: Sequence[Draw], data: Dataset) -> Floats:
             total[done] += likelihood.by_row({name: each.known_mechanism() for name, each in draw.items()})
         if derived:
             total[done] += _with_natural_values([draw[each.name] for each in ordered if each.name in derived], data)
-    return as_observations(total, _unmodelled_cells(data)[None], data)
+    changed = [
+        [name in done.changes or done.unknown_targets for name in data.names] for done in data.conditions.interventions
+    ]
+    return as_observations(total, np.array(changed), data)
 
 
 def _with_natural_values(variables: Sequence[Variable], data: Dataset) -> Floats:
@@ -139,20 +142,3 @@ def _with_natural_values(variables: Sequence[Variable], data: Dataset) -> Floats
                 values[column] if seen.all() else np.where(seen, values[column], mechanism.quantile(levels, parents))
             )
     return np.asarray(logsumexp(logs, axis=1) - np.log(logs.shape[1]))
-
-
-def _unmodelled_cells(data: Dataset) -> Floats:
-    """Each row's log probability of the cells that were set or changed, from their spread in that condition."""
-    total = np.zeros(data.rows)
-    for condition, done in enumerate(data.conditions.interventions):
-        rows = np.flatnonzero(data.conditions.of_row == condition)
-        for at in (
-            at for at, name in enumerate(data.names) if len(rows) and (name in done.changes or done.unknown_targets)
-        ):
-            cells = data.columns[at][rows]
-            if data.sizes[at]:
-                total[rows] += np.log(np.bincount(cells)[cells] / len(rows))
-            else:
-                deviation = max(cells.std(), data.columns[at].std() / 100, 1e-300)
-                total[rows] -= ((cells - cells.mean()) / deviation) ** 2 / 2 + np.log(deviation * np.sqrt(2 * np.pi))
-    return total
