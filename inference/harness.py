@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -31,6 +32,22 @@ def timed(work: Callable[[], Value]) -> tuple[Value, Seconds]:
     wall, cpu = time.perf_counter(), time.process_time()
     value = work()
     return value, Seconds(time.perf_counter() - wall, time.process_time() - cpu)
+
+
+def within(seconds: float, work: Callable[[], Value]) -> Value | None:
+    """None if it takes more processor seconds than that."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        return work()
+    except TimeoutError:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def checkpointed(run: Callable[..., Value]) -> Callable[..., Value]:

@@ -12,9 +12,11 @@ import ppltrees as pt
 from inference.graphs.measures import best_edges, calibration_error, calibration_gaps, forecasts, shd, warm_up
 from inference.graphs.peers import bnlearn, boss, ges, gies
 from inference.graphs.systems import ODD_COLUMNS, enco_system, random_system
-from inference.harness import checkpointed, peak_megabytes, print_table, run_studies, timed
+from inference.harness import checkpointed, peak_megabytes, print_table, run_studies, timed, within
 
 PEERS = {"BOSS": boss, "GES": ges, "GIES": gies, "bnlearn": lambda rows: bnlearn(rows)[0]}
+# GIES lists every path between two variables, which among 50 can take hours. A run that is cut short is left out.
+PEER_SECONDS = 300
 SEEDS = {20: range(4), 50: range(2)}
 
 
@@ -23,7 +25,8 @@ def mixed_run(size: int, mechanism: str, thirds_discrete: int, odd: str | None, 
     system = random_system(size, seed, mechanism, thirds_discrete / 3, noise="any" if odd else "normal", odd=odd)
     rows = system.experiment(1000, np.random.default_rng(seed))
     if method in PEERS:
-        return {"SHD": shd(PEERS[method](rows), system.edges)}
+        edges = within(PEER_SECONDS, lambda: PEERS[method](rows))
+        return {"SHD": np.nan if edges is None else shd(edges, system.edges)}
     posterior, seconds = timed(lambda: pt.discover(rows, "target"))
     gaps = calibration_gaps(forecasts(posterior.edge_probabilities, system.edges))
     return {"SHD": shd(best_edges(posterior), system.edges), "gaps": gaps, "seconds": seconds.cpu}
@@ -35,7 +38,8 @@ def _compared(size: int, mechanism: str, thirds_discrete: int = 0, odd: str | No
         for method in ("ppltrees", *PEERS)
     }
     ours = {"calibration": calibration_error(runs["ppltrees"]["gaps"]), "seconds": runs["ppltrees"]["seconds"].mean()}
-    return {**{method: each["SHD"].mean() for method, each in runs.items()}, **ours}
+    cut_short = sum(each["SHD"].isna().sum() for each in runs.values())
+    return {**{method: each["SHD"].mean() for method, each in runs.items()}, **ours, "cut short": cut_short}
 
 
 def mixed() -> None:
