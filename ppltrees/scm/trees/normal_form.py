@@ -3,6 +3,7 @@
 Predictions cannot tell a latent gate from its rescaled or flipped twin, nor one grouping of a wide gate from another.
 """
 
+from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -159,3 +160,12 @@ def groups(draft: Draft, tolerance: float = SAME_TABLE, widest: float = np.inf) 
             merged = has_room and regroupable(draft, parent, gate, tolerance)
             operands[gate] += operands.pop(parent) if merged else [parent]
     return [Group(gate, tuple(each)) for gate, each in operands.items()]
+
+
+def holding(flat: FlatTree, chances: Mapping[int, float]) -> FlatTree:
+    """Without these leaves, as if each were always on with its chance."""
+    draft = Draft.from_flat(flat)
+    held = {leaf: gate for leaf, gate in draft.children().items() if leaf in chances}
+    for leaf, gate in held.items():
+        draft.hold(gate, leaf, chances[leaf])
+    return canonical(draft.layout().flat, 1e-9).layout().flat if held else flat

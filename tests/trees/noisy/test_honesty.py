@@ -3,6 +3,7 @@
 from itertools import count
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ppltrees as pt
@@ -23,6 +24,23 @@ def test_a_system_that_breaks_is_not_blamed_on_its_inputs(broken, changes, cause
     assert posterior.causes == causes
     assert posterior.changed_at == pytest.approx(changes, abs=4)
     assert "The system changed near run" in posterior.tree.problems[0]
+
+
+@pytest.mark.parametrize("seed", [3, 5, 6])
+def test_a_system_that_always_fails_is_not_said_to_change_again(seed):
+    posterior = pt.explore(timed(lambda run, at: run >= 60 or bool(at["x1"] and at["x2"])), names(8), 200, seed=seed)
+    assert posterior.changed_at == pytest.approx((60,), abs=4)
+    assert "least likely" not in repr(posterior)
+
+
+def test_the_answer_names_undecided_inputs_apart():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(2, size=(400, 3)), columns=["a", "b", "c"])
+    table["failed"] = table["a"] & table["b"]
+    gates = [pt.binary("h", ["b", "c"], [0, 0, 1, 1], latent=True), pt.binary("failed", ["a", "h"], [0, 0, 0, 1])]
+    structure = pt.CausalTree([*map(pt.binary, "abc"), *gates], "failed")
+    lead, second, *_ = repr(pt.fit_tree(table, structure=structure)).splitlines()
+    assert (lead, second) == ("Best guess: failed is driven by a AND b.", "c may matter too.")
 
 
 def test_a_system_that_slowly_worsens():

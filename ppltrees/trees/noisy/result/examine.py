@@ -12,7 +12,7 @@ from ppltrees.base.chains import Diagnostics, diagnose
 from ppltrees.scm.domain import Domain
 from ppltrees.scm.trees.draft import Draft
 from ppltrees.scm.trees.leaves import Leaf, LeafReader
-from ppltrees.scm.trees.normal_form import canonical
+from ppltrees.scm.trees.normal_form import canonical, holding
 from ppltrees.scm.trees.numeric import NumericTree
 from ppltrees.scm.trees.propagation import FlatTree, forward
 from ppltrees.scm.trees.tree import CausalTree
@@ -136,16 +136,8 @@ def _without_interaction(table: Floats, first: Any, second: Any) -> Floats:
 
 def tree_at_the_end(model: OutcomeModel, flat: FlatTree, leaves: Sequence[Leaf]) -> CausalTree:
     """With every leaf that reads the time held at its last value."""
-    draft = Draft.from_flat(flat)
-    timed = {
-        leaf: gate
-        for leaf, gate in draft.children().items()
-        if leaf < flat.inputs and leaves[leaf].input == len(model.space)
-    }
-    for leaf, gate in timed.items():
-        draft.hold(gate, leaf, leaves[leaf].values[-1])
-    flat = canonical(draft.layout().flat, 1e-9).layout().flat if timed else flat
-    return _tree(model, flat, leaves, model.space.by_name)
+    last = {at: leaf.values[-1] for at, leaf in enumerate(leaves) if leaf.input == len(model.space)}
+    return _tree(model, holding(flat, last), leaves, model.space.by_name)
 
 
 def tree_over_time(model: OutcomeModel, trials: Trials, flat: FlatTree, leaves: Sequence[Leaf]) -> CausalTree:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ppltrees.scm.trees.wiring import Wiring
 from ppltrees.studies.space import distinct, setting_keys
 from ppltrees.trees.noisy.model.outcome import OutcomeModel
 from ppltrees.trees.noisy.model.trials import Trials
+from ppltrees.trees.noisy.result.verdicts import needed_times
 
 # An input is called a cause above the first posterior probability, and may be called idle below the second.
 SURE, DOUBTED = 0.9, 0.25
@@ -127,12 +129,11 @@ def inseparable(model: OutcomeModel, trials: Trials) -> tuple[tuple[int, ...], .
 
 
 def changes(model: OutcomeModel, trials: Trials) -> tuple[Change, ...]:
-    """Where the time enters the trees, as the median over the draws that read it as often as most do."""
-    trees, counts = model.trees, model.trees.uses[:, -1]
-    if trials.times is None or (counts > 0).mean() < SURE_OF_A_CHANGE:
+    """Where the time enters the trees, as the median over the draws that need it as often as most do."""
+    if trials.times is None or (model.trees.uses[:, -1] > 0).mean() < SURE_OF_A_CHANGE:
         return ()
-    usual = np.flatnonzero(counts == np.bincount(counts[counts > 0]).argmax()).tolist()
-    ramps = [sorted(_rise(leaf) for leaf in trees.leaves_of(draw) if leaf.input == trees.inputs) for draw in usual]
+    rises = [sorted(map(_rise, leaves)) for leaves in needed_times(model, trials)]
+    ramps = [each for each in rises if len(each) == mode(map(len, rises))]
     spans: list[tuple[int, int]] = []
     for first, last in trials.epoch_starts[np.median(ramps, axis=0).astype(int)].tolist():
         if last - first <= GRADUAL * trials.times.max():

@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
+from statistics import fmean
 
 import pandas as pd
 
 from ppltrees.base.description import Description
+from ppltrees.scm.trees.normal_form import holding
 from ppltrees.scm.trees.outline import drawing, formula, outline
 from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.noisy.model.outcome import OutcomeModel
@@ -112,18 +116,11 @@ def answer(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str]:
     if not (relevance > 0.5).any():
         overall = f"is 1 in {_percent(found.mean)} of trials" if model.noise is None else f"averages {found.mean:.4g}"
         return [f"No input is shown to matter: {name} {'follows the time' if found.changes else overall}."]
-    read = [each for each in model.space.names if each not in tree.idle_inputs]
-    is_sure = set(read) == set(verdicts["causes"]) and not problems(model, found)
-    logic = formula(outline(tree.wiring)) if tree.wiring.uses.total() <= 2 * MOST_NAMES else None
-    words = (
-        f"is driven by {logic}"
-        if read and logic and all(each in logic for each in read)
-        else f"depends on {_joined(read or verdicts['undecided'])}"
-    )
-    words = re.sub(r"(NOT )?(?:level|rank) of ", lambda ramp: "low " if ramp[1] else "high ", words)
-    sentences = [f"{'Answer' if is_sure else 'Best guess'}: {name} {words}."]
+    sentences = _drivers(model, found, tree)
     ends = ("most likely", "least likely") if model.noise is None else ("highest", "lowest")
-    for end, pattern in zip(ends, (*found.patterns[:1], *found.patterns[1:][-1:]), strict=False):
+    extremes = (*found.patterns[:1], *found.patterns[1:][-1:])
+    are_alike = len(extremes) == 2 and all(a.lower <= b.estimate <= a.upper for a, b in permutations(extremes))
+    for end, pattern in zip(ends, () if are_alike else extremes, strict=False):
         if pattern.is_outdone:
             continue
         estimate, lower, upper = (_amount(model, each, pattern.upper - pattern.lower) for each in pattern[3:6])
@@ -140,6 +137,27 @@ def answer(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str]:
             role, went = seen.goal, f"averaged {seen.observed:.4g} over"
         sentences.append(f"The {role} setting run has {_setting_words(model, found)}: {name} {went} {runs}.")
     return sentences
+
+
+def _drivers(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str]:
+    """The logic among the causes. Undecided inputs that the tree also reads are averaged out, and named apart."""
+    verdicts, read = found.verdicts(model), [each for each in model.space.names if each not in tree.idle_inputs]
+    is_sure = set(read) == set(verdicts["causes"]) and not problems(model, found)
+    named = [each for each in read if each in verdicts["causes"]] or read
+    doubtful, wiring = [each for each in read if each not in named], tree.wiring
+    if doubtful:
+        leaves = {at: leaf for at, leaf in enumerate(wiring.leaves) if wiring.inputs[leaf.input] in doubtful}
+        flat = holding(wiring.flat, {at: fmean(leaf.values) for at, leaf in leaves.items()})
+        wiring = replace(wiring, flat=flat)
+    logic = formula(outline(wiring)) if wiring.uses.total() <= 2 * MOST_NAMES else None
+    words = (
+        f"is driven by {logic}"
+        if named and logic and all(each in logic for each in named)
+        else f"depends on {_joined(named or verdicts['undecided'])}"
+    )
+    words = re.sub(r"(NOT )?(?:level|rank) of ", lambda ramp: "low " if ramp[1] else "high ", words)
+    lead = f"{'Answer' if is_sure else 'Best guess'}: {model.name} {words}."
+    return [lead, f"{_joined(doubtful)} may matter too."] if doubtful else [lead]
 
 
 def _setting_words(model: OutcomeModel, found: Findings) -> str:

@@ -23,7 +23,7 @@ LOG_ODDS = 3.0
 WEAKEST_PLACE = 0.1
 # With no tree to be part of, an input is tested for this share of the rarer outcome's rate, or of the noise.
 ALONE = 0.45
-MOST_RANGES, DRAWS = 4, 15
+MOST_RANGES, DRAWS, DRAWS_OF_A_CHANGE = 4, 15, 101
 
 
 def relied_on(model: OutcomeModel, trials: Trials) -> Bools:
@@ -37,6 +37,31 @@ def relied_on(model: OutcomeModel, trials: Trials) -> Bools:
             held = np.where((inputs == input)[:, None], own.mean(axis=1, keepdims=True), own)
             losses[draw, input] = fit - log_likelihood(sample, forward(tree, held)[-1], model.noise).sum()
     return np.asarray(np.median(losses, axis=0) > LOG_ODDS)
+
+
+def needed_times(model: OutcomeModel, trials: Trials) -> list[list[Leaf]]:
+    """For some draws that read the time, the leaves that do so: at least one, and no more than the trials need.
+
+    Once a system fails whatever its inputs, a later change under one of them costs a tree nothing, and shows nothing.
+    """
+    sample, found = sample_of(trials, np.random.default_rng(0)), []
+    trees = model.trees.take(np.flatnonzero(model.trees.uses[:, -1])).thinned(DRAWS_OF_A_CHANGE)
+    values = trees.leaf_values(sample.timed_settings)
+    for draw, (tree, reads) in enumerate(zip(trees.trees, trees.reads, strict=True)):
+        leaves, own = trees.leaves_of(draw), values[reads]
+        timed = [at for at, leaf in enumerate(leaves) if leaf.input == trees.inputs]
+
+        def fit(own: Floats, tree: FlatTree = tree) -> float:
+            return float(log_likelihood(sample, forward(tree, own)[-1], model.noise).sum())
+
+        while len(timed) > 1:
+            held = [(at, np.where(np.arange(len(own))[:, None] == at, end, own)) for at in timed for end in (0.0, 1.0)]
+            at, without = max(held, key=lambda each: fit(each[1]))
+            if fit(own) - fit(without) > LOG_ODDS:
+                break
+            own, timed = without, [each for each in timed if each != at]
+        found.append([leaves[at] for at in timed])
+    return found
 
 
 def ruled_out(tree: FlatTree, leaves: Sequence[Leaf], trials: Trials, noise: Noise | None) -> Bools:
