@@ -264,13 +264,11 @@ class RegressionScore(FamilyScore):
         shifted = (centred(self._condition_sums(design, each)) for each in np.flatnonzero(regimes == SHIFTED))
         moments = design.moments(sum(shifted, centred(usual)), np.flatnonzero(self.rows_in(regimes != CUT)))
         values, position = self._sampled
-        columns = [position.get(each, 0) for each in (*((child, scale) for scale in range(SCALES)), *design.terms)]
+        shared = (*((child, scale) for scale in range(SCALES)), *self.features.terms_of(design.candidates))
+        columns = np.array([position.get(each, 0) for each in shared])
+        products = self.features.matrix(design.products, self._sampled_rows)
         rows = np.flatnonzero((regimes == USUAL)[self.data.conditions.of_row[self._sampled_rows]])
-        if design.products:
-            base = values[columns[: -len(design.products)]]
-            values = np.vstack([base, self.features.matrix(design.products, self._sampled_rows)])
-            columns = list(range(len(values)))
-        return moments, Sample.of(values, np.array(columns), self._sampled_steps, rows)
+        return moments, Sample.of(values, columns, products, self._sampled_steps, rows)
 
     def _reweighted(self, design: Design, family: Family, key: bytes) -> tuple[Moments, Residuals]:
         """The moments with each shifted condition weighted by its own noise, and the residuals of the fit to them."""
@@ -376,7 +374,7 @@ class RegressionScore(FamilyScore):
 def _sample(design: Design, rows: Ints) -> Sample:
     some = some_rows(rows, ROWS_FOR_THE_NOISES_SHAPE)
     values, steps = design.matrix(some).astype(np.float32), design.features.steps(design.extras.spreaders, some)
-    return Sample.of(values, np.arange(len(values)), steps, np.arange(len(some)))
+    return Sample.of(values, np.arange(len(values)), values[:0], steps, np.arange(len(some)))
 
 
 def _normal_evidence(spread: Spread, variance: float, variance_weight: Floats | float, mean_weight: float) -> Floats:

@@ -97,7 +97,7 @@ class Features:
         return steps
 
     def terms_of(self, variables: Sequence[int]) -> list[Term]:
-        return [((variable, feature),) for variable in variables for feature in range(self.counts[variable])]
+        return [term for variable in variables for term in self._own_terms[variable]]
 
     def is_bend(self, term: Term) -> bool:
         variable, feature = term[0]
@@ -129,6 +129,10 @@ class Features:
                 wild = np.abs(curve.values[:, VALUE]).max() > 2 * np.abs(curve.values[:, NORMAL_SCORE]).max()
                 terms.append(((variable, NORMAL_SCORE if wild else VALUE),))
         return terms
+
+    @cached_property
+    def _own_terms(self) -> list[list[Term]]:
+        return [[((variable, feature),) for feature in range(count)] for variable, count in enumerate(self.counts)]
 
     def _find_pieces(self, variable: int) -> NDArray[np.int8]:
         """The straight piece of its curve that each row is on."""

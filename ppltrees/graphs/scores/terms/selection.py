@@ -17,6 +17,7 @@ from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.compiling import compiled, compiled_summing
 from ppltrees.base.hashing import hashed
 from ppltrees.graphs.parent_sets import Parents
+from ppltrees.graphs.scores.terms.features import Singles
 from ppltrees.graphs.scores.terms.noise import BINS, noise_gain
 
 SCALES = 2
@@ -51,16 +52,18 @@ class Moments(NamedTuple):
 class Sample(NamedTuple):
     """Some rows in which to look at the noise's shape, and the shapes seen so far, in a table of fixed size."""
 
-    values: NDArray[np.float32]  # (any columns, rows)
-    columns: Ints  # Where each of the Gram matrix's columns is in `values`.
+    shared: Singles  # (any columns, rows): what several children read.
+    columns: Ints  # Where the Gram matrix's first columns are in `shared`.
+    own: Singles  # (columns, rows): the rest of them.
     steps: NDArray[np.int8]  # (variables, rows)
     rows: Ints
     keys: NDArray[np.uint64]
     gains: Floats
 
     @classmethod
-    def of(cls, values: NDArray[np.float32], columns: Ints, steps: NDArray[np.int8], rows: Ints) -> Sample:
-        return cls(values, columns, steps, rows, np.zeros(REMEMBERED_SHAPES, np.uint64), np.zeros(REMEMBERED_SHAPES))
+    def of(cls, shared: Singles, columns: Ints, own: Singles, steps: NDArray[np.int8], rows: Ints) -> Sample:
+        keys, gains = np.zeros(REMEMBERED_SHAPES, np.uint64), np.zeros(REMEMBERED_SHAPES)
+        return cls(shared, columns, own, steps, rows, keys, gains)
 
 
 class Selection(NamedTuple):
@@ -189,14 +192,21 @@ def _noise_gain(moments: Moments, sample: Sample, scale: int, parents: Ints, col
         key += hashed(len(moments.gram) + parent)
     slot = key % np.uint64(REMEMBERED_SHAPES)
     if sample.keys[slot] != key:
-        noise = sample.values[sample.columns[scale]].copy()
+        noise = _values_of(sample, scale).copy()
         for position in range(len(columns)):
             if weights[position]:
-                feature, weight = sample.values[sample.columns[columns[position]]], np.float32(weights[position])
+                feature, weight = _values_of(sample, columns[position]), np.float32(weights[position])
                 for row in range(len(noise)):
                     noise[row] -= weight * feature[row]
         sample.keys[slot], sample.gains[slot] = key, noise_gain(noise, sample.rows, sample.steps, spreaders)
     return float(sample.gains[slot])
+
+
+@compiled
+def _values_of(sample: Sample, column: int) -> Singles:
+    first_own = len(sample.columns)
+    values: Singles = sample.shared[sample.columns[column]] if column < first_own else sample.own[column - first_own]
+    return values
 
 
 @compiled
