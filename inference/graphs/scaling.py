@@ -9,10 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import ppltrees as pt
 from inference.graphs.peers import published
 from inference.harness import print_table
+from inference.speed import network
 
-JOBS = [("alarm", 10_000), ("alarm", 100_000), ("alarm", 1_000_000), ("andes", 5_000)]
+JOBS = [("alarm", 10_000), ("alarm", 100_000), ("alarm", 1_000_000), ("andes", 5_000), ("1000", 5_000)]
 
 
 def run(*arguments: object) -> dict[str, float]:
@@ -24,9 +26,9 @@ def run(*arguments: object) -> dict[str, float]:
 
 
 def write_rows(name: str, rows: str, path: str) -> None:
-    from ppltrees.tables.writing import write_table
-
-    write_table(published(name).experiment(int(rows)), path)
+    """`name` is that of a published network, or the size of a random one."""
+    truth = network(int(name)) if name.isdecimal() else published(name)
+    pt.write_table(truth.experiment(int(rows)), path)
 
 
 def main() -> None:
