@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ppltrees.base.arguments import whole_number
-from ppltrees.base.arrays import Floats, Ints
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.base.errors import InputError, LimitError, listed
 from ppltrees.scm.domain import MISSING, NUMBERS, Codes, Domain, State
 from ppltrees.tables.cells import as_numbers
@@ -28,6 +28,8 @@ FEWEST_IDENTIFIERS = 10
 
 _LEAVE_OUT = "leave it out with variables (--variables or --exclude)"
 _LOOKS_MISSING = frozenset({"-", "--", "–", "—", ".", "null", "missing", "na", "n.a.", "n.d.", "nd"})
+# The usual codes for a missing number: -99, -999.9, 999 and so on. A plain 99 is too often real.
+_NINES = re.compile(r"[-9]99+(\.9+)?")
 _GENOTYPE = re.compile(r"((.)\2)+|.")
 
 
@@ -61,12 +63,28 @@ def read_column(name: str, column: pd.Series[Any], continuous: bool = False) -> 
     kept = list(dict.fromkeys(value for value in merged if value is not None))
     if not declared:
         kept.sort(key=lambda state: (isinstance(state, str), state))
-    if "+" not in kept and (marks := [state for state in kept if str(state).casefold() in _LOOKS_MISSING]):
+    if "+" not in kept and (marks := [state for state in kept if _looks_missing(state)]):
         note = f"{note} In {name!r}, {listed(marks)} is a state; blank those cells if they are missing.".strip()
     positions = np.array([*(MISSING if value is None else kept.index(value) for value in merged), MISSING], np.int8)
     if numeric and not declared and all(float(state).is_integer() for state in kept):
         kept = [int(state) for state in kept]  # pandas turns whole numbers into floats beside a blank.
     return Column(Domain(tuple(kept), bool(declared and column.cat.ordered)), positions[codes], note)
+
+
+def without_missing_codes(name: str, column: Column, measured: Bools) -> Column:
+    """Blank the `measured` cells with a code such as -999, if it is further from the other numbers than they span."""
+    if column.domain.is_discrete:
+        return column
+    numbers = np.unique(column.codes[measured & ~np.isnan(column.codes)])
+    codes = [each for each in (*numbers[:2], *numbers[-2:]) if _NINES.fullmatch(f"{each:.15g}")]
+    if not codes or len(others := np.setdiff1d(numbers, codes)) < 2:
+        return column
+    codes = [each for each in codes if max(others[0] - each, each - others[-1]) > np.ptp(others)]
+    if not (coded := measured & np.isin(column.codes, codes)).any():
+        return column
+    words = " and ".join(f"{each:.15g}" for each in codes)
+    note = f"In {name!r}, {words} was read as missing, in {coded.sum():,} of the cells."
+    return Column(column.domain, np.where(coded, np.nan, column.codes), note)
 
 
 def bins_of(name: str, numbers: Floats, bins: Bins) -> Domain:
@@ -97,6 +115,11 @@ def _numbers(name: str, numbers: Floats, named: bool) -> Column:
 def _plain(value: object) -> State | None:
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, int | float) else str(value).strip() or None
+
+
+def _looks_missing(state: State) -> bool:
+    is_code = isinstance(state, Real) and state < 0 and _NINES.fullmatch(f"{state:.15g}")
+    return bool(is_code) or str(state).casefold() in _LOOKS_MISSING
 
 
 def _looks_continuous(numbers: Sequence[Any], present: int) -> bool:

@@ -20,7 +20,7 @@ from ppltrees.base.storage import PathLike
 from ppltrees.scm.domain import Domain
 from ppltrees.scm.interventions import soft
 from ppltrees.tables import targets
-from ppltrees.tables.columns import Bins, Column, bins_of, read_column
+from ppltrees.tables.columns import Bins, Column, bins_of, read_column, without_missing_codes
 from ppltrees.tables.dataset import Conditions, Dataset
 from ppltrees.tables.reading import read_table
 from ppltrees.tables.sheets import DO, has_do_column, with_do_column
@@ -90,7 +90,7 @@ def encode_table(
             f"the table has {len(names):,} variables and {len(frame):,} rows; "
             f"the limits are {MAX_VARIABLES:,} variables and {MAX_CELLS:,} cells"
         )
-    columns, answer_bins = _columns(frame, names, bins)
+    columns, answer_bins = _columns(frame, names, bins, design)
     notes = [*(each.note for each in columns.values() if each.note), *_design_notes(frame, design, source, columns)]
     if blank := [name for name in names if name not in columns]:
         notes.append(f"Left out because every cell is missing: {listed(blank)}.")
@@ -117,13 +117,16 @@ def _unfilled(data: Dataset) -> Bools:
 
 
 def _columns(
-    frame: pd.DataFrame, names: Sequence[str], bins: Bins | Mapping[str, Bins] | None
+    frame: pd.DataFrame, names: Sequence[str], bins: Bins | Mapping[str, Bins] | None, design: Conditions
 ) -> tuple[dict[str, Column], dict[str, Domain]]:
     """The columns that have a value, and the bins of those that are to have some."""
     by_name = dict(bins) if isinstance(bins, Mapping) else {OTHER_COLUMNS: bins}
     shared, finder = by_name.pop(OTHER_COLUMNS, None), NameFinder(frame.columns)
     own = {finder.find(name, where="in bins"): each for name, each in by_name.items()}
-    read = {name: read_column(name, frame[name], name in own) for name in names}
+    read = {
+        name: without_missing_codes(name, read_column(name, frame[name], name in own), ~is_set[design.of_row])
+        for name, is_set in zip(names, design.setting(names).T, strict=True)
+    }
     columns = {name: each for name, each in read.items() if not each.domain.is_discrete or (each.codes >= 0).any()}
     if not columns:
         raise InputError("the table has no variable with a value in it")

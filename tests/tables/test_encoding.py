@@ -132,3 +132,19 @@ def test_limits():
         encode_table(pd.DataFrame(np.zeros((2, 1001))), None)
     with pytest.raises(pt.LimitError, match="'word' has 101 states"):
         encode_table(pd.DataFrame({"word": [f"w{number}" for number in range(101)] * 3}), None)
+
+
+@pytest.mark.parametrize("code", [-99, -999.9, 9999])
+def test_a_code_for_a_missing_number_is_missing_unless_it_was_set(code):
+    numbers = np.random.default_rng(0).normal(size=(200, 2))
+    numbers[:15, 0] = code
+    table = pd.DataFrame(numbers, columns=["x", "y"]).assign(target=["x"] * 5 + [""] * 195)
+    data, reading = encode_table(table, "target")
+    assert data.missing_counts.tolist() == [10, 0]
+    assert data.columns[0][:5].tolist() == [code] * 5
+    assert reading.notes == (f"In 'x', {code} was read as missing, in 10 of the cells.",)
+
+
+def test_nines_among_numbers_like_them_are_kept():
+    table = pd.DataFrame({"x": np.append(np.linspace(0.5, 900, 60), 999), "y": np.append(np.linspace(0, 5, 60), 99)})
+    assert not encode_table(table, None)[0].missing_counts.any()
