@@ -36,6 +36,15 @@ def test_a_confounded_effect_is_measured_by_the_rows_that_set_its_cause(seed):
     assert network.query("Y", given={"X": 1})[1] == pytest.approx(0.75, abs=0.02)
 
 
+@pytest.mark.parametrize("direct", [0.0, 0.4])
+@pytest.mark.parametrize("reading", [lambda b: b.clip(upper=0.5), lambda b: b > 0], ids=["saturated", "on or off"])
+def test_a_cause_does_not_seem_to_bypass_a_mediator_that_is_poorly_measured(reading, direct):
+    chain = pt.Network([pt.linear("a"), pt.linear("b", {"a": 1.0}), pt.linear("c", {"b": 1.0, "a": direct})])
+    rows = chain.experiment(6000, seed=1)
+    found = pt.discover(rows.assign(b=reading(rows["b"])), "target")
+    assert sure_edges(found) == {("a", "b"), ("b", "c"), *[("a", "c")] * bool(direct)}
+
+
 def test_what_no_row_tests_stays_open_and_says_so():
     found = pt.discover(CONFOUNDED.sample(20_000)[["X", "Y"]], None)
     effect = found.average_effect("Y", {"X": 1}, {"X": 0})

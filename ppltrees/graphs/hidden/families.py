@@ -15,7 +15,7 @@ from ppltrees.graphs.scores.base import CUT, SHIFTED, USUAL, Family, Prediction,
 from ppltrees.graphs.scores.screening import some_rows
 from ppltrees.graphs.scores.terms.features import FIRST_BEND, Features, orthonormal
 from ppltrees.graphs.scores.weights import FamilyWeights
-from ppltrees.tables.dataset import Conditions
+from ppltrees.tables.dataset import Conditions, Dataset
 
 # Beyond this the tests' slack is larger than their errors. The largest conditions give up rows first.
 MOST_ROWS = 40_000
@@ -25,6 +25,8 @@ FEWEST_NATURAL_ROWS = 5
 CURVED = 20.0
 # Interactions are tested if they explain this share of the child, in a family of up to this many parents.
 JOINT_SHARE, MOST_INTERACTING = 0.01, 10
+# A number with this share of its rows on one value is cut off there, or coarsely rounded.
+PILED_UP = 0.05
 CACHED_BYTES = 2**27
 
 
@@ -39,6 +41,7 @@ class Families:
         kept = max(8, CACHED_BYTES // (16 * self.data.rows * int(self.data.sizes.max(initial=1))))
         self.prediction, self._regimes = lru_cache(kept)(self._prediction), cache(self._regimes_of)
         self._noise, self._tested = lru_cache(kept)(self._own_noise), cache(self._test)
+        self._is_lossy = [_piles_up(self.data, variable) for variable in range(weights.size)]
         self.usual_graph = usual
         self.usual = [Family(child, members(parents)) for child, parents in enumerate(usual)]
         self._below, self._usual_noises = descendants(usual), dict[int, Floats]()
@@ -120,7 +123,8 @@ class Families:
             if self.weights.constraints.required[own.child, family.child]:
                 readings = (CAUSE, *(each for each in readings if each == BOTH))
             linked = [at for at, each in enumerate(above) if each.child in own.parents or own.child in each.parents]
-            parents.append(Parent(value, noise, readings, tuple(linked), was_set))
+            through = [at for at, each in enumerate(above) if own.child in each.parents and self.was_set(each.child)]
+            parents.append(Parent(value, noise, readings, tuple(linked), was_set, through, self._is_lossy[own.child]))
         return Regression(parents, seen, expected, intercepts, bool(self.data.sizes[family.child]))
 
     def _joint_part(self, family: Family, parent: int, rows: Ints, additive: Floats) -> Floats:
@@ -148,6 +152,13 @@ class Families:
         of_noise[:, natural[np.argsort(noise[0, natural])]] = curves[:, natural[np.argsort(value[0, natural])]]
         of_noise *= noise[0, natural].std() / (value[0, natural].std() + 1e-12)
         return np.vstack([value, curves]), np.vstack([noise, of_noise])
+
+
+def _piles_up(data: Dataset, variable: int) -> bool:
+    if data.sizes[variable]:
+        return False
+    repeats = np.unique(data.columns[variable][data.natural(variable)], return_counts=True)[1]
+    return bool(repeats.max(initial=0) > 1 + PILED_UP * repeats.sum())
 
 
 def _left_by(columns: Floats, values: Floats) -> Floats:

@@ -4,6 +4,9 @@ A hidden cause of a parent and its child shows in the parent's own noise: what i
 in rows that set it. So the child is regressed on each parent's value and on that noise. A cause has weight on the
 value, and a confounded parent on the noise. The two differ only where the parent was set or has causes of its own, so
 with neither, the evidence ties. The shape of a dependence does not count: each reading gets the same shapes.
+
+A parent may be no link at all, and only tell of what another one hides, as it does when that one saturates. It can
+then take any shape, but only in the rows where the other was not set.
 """
 
 from __future__ import annotations
@@ -15,17 +18,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ppltrees.base.arrays import Bools, Floats
+from ppltrees.base.arrays import Bools, Floats, Ints
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER, Links
 from ppltrees.graphs.parent_sets import scrambled
 
-# The prior deviation of the weights on (value, noise, natural value) under each reading, as a share of the dependence
-# that is seen. None is quite 0, because no working model is exact: a share this small does not count as a cause or a
-# confounder. A noise is only roughly what tells of a hidden cause, so the value where it was not set takes up the rest.
+# The prior deviation of the weights on (value, noise, natural value, value where it passes on) under each reading, as a
+# share of the dependence that is seen. None is quite 0, because no working model is exact: a share this small does not
+# count as a cause or a confounder. A noise only roughly tells of a hidden cause, so the natural value takes the rest.
 SLACK, ROUGHNESS, NOTHING = 0.08, 0.3, 1e-3
-SHARES = np.empty((4, 3))
-SHARES[CAUSE], SHARES[NEITHER] = (1, SLACK, NOTHING), (2 * SLACK, SLACK, NOTHING)
-SHARES[HIDDEN], SHARES[BOTH] = (SLACK / 2, 1, ROUGHNESS), (0.75, 0.75, ROUGHNESS)
+# NEITHER becomes PASSING where rows that set the other parent can show that no direct effect is left.
+PASSING, SHARES = 4, np.empty((5, 4))
+SHARES[CAUSE], SHARES[NEITHER] = (1, SLACK, NOTHING, NOTHING), (2 * SLACK, SLACK, NOTHING, NOTHING)
+SHARES[PASSING] = (SLACK / 2, NOTHING, NOTHING, 1)
+SHARES[HIDDEN], SHARES[BOTH] = (SLACK / 2, 1, ROUGHNESS, NOTHING), (0.75, 0.75, ROUGHNESS, NOTHING)
 # The mean and deviation of the value's share of the two weights' sum, under BOTH and that prior alone.
 UNTESTED_SHARE = np.array([0.5, SHARES[BOTH, 0] / np.sqrt(2)])
 # The readings of this many parents are weighed together, with the others' held at their likeliest.
@@ -50,6 +55,10 @@ class Parent(NamedTuple):
     # The positions, among the child's parents, of those that this one is linked to.
     linked: tuple[int, ...]
     was_set: Bools
+    # The positions of those that are its effects, and that were set in some rows.
+    through: Sequence[int]
+    # Whether its values pile up, so that it may be a cut-off or coarse reading of what the child follows.
+    is_lossy: bool
 
 
 class Group(NamedTuple):
@@ -74,11 +83,20 @@ class Regression:
         values, intercepts = np.vstack([*free, values]), np.vstack([*free, intercepts])
         additive = np.vstack([np.zeros((len(values) - len(additive), len(seen))), additive])
         noises, carried = _apart_from_each_other(parents)
-        self.columns = np.vstack([values, noises, *(each.values * ~each.was_set for each in parents)])
+        naturals = [each.values * ~each.was_set for each in parents]
+        passing = [
+            each.values * ~np.any([parents[at].was_set for at in each.through], axis=0)
+            for each in parents
+            if each.through
+        ]
+        self.columns = np.vstack([values, noises, *naturals, *passing])
         ends = np.cumsum([len(intercepts), *(len(each.values) for each in parents)])
         self._values = [np.arange(start, end) for start, end in pairwise(ends)]
         self._noises = [each + len(values) - len(intercepts) for each in self._values]
         self._naturals = [each + len(noises) for each in self._noises]
+        widths = [len(each.values) * bool(each.through) for each in parents]
+        ends = np.cumsum([len(values) + 2 * len(noises), *widths])
+        self._passing = [np.arange(start, end) for start, end in pairwise(ends)]
         sizes = _variances_of_states(seen, expected) if is_discrete else np.ones(seen.shape[1])
         weights, whitening = self._noise(sizes, HALF_WEIGHT_STATES if is_discrete else HALF_WEIGHT_NUMBERS)
         weighted = self.columns * weights
@@ -90,8 +108,8 @@ class Regression:
         on_values = np.square(seen_weights).mean(axis=1) + 2 * errors
         on_noises = on_values.copy()
         on_noises[len(intercepts) :] = np.square(carried @ seen_weights[len(intercepts) :]).mean(axis=1)
-        # (columns, value or noise or natural value). Each feature's scale is half its own and half its parent's.
-        self._scales = np.column_stack([on_values, np.maximum(on_values, on_noises), on_values])
+        # (columns, the parts of SHARES). Each feature's scale is half its own and half its parent's.
+        self._scales = np.column_stack([on_values, np.maximum(on_values, on_noises), on_values, on_values])
         for own in self._values:
             self._scales[own] = (self._scales[own] + self._scales[own].mean(axis=0)) / 2
 
@@ -160,11 +178,21 @@ class Regression:
             weights[rows] = np.minimum(weights[rows], rows.sum() / (rows.sum() + doubt) / variance)
         return weights / sizes, whitening
 
+    def _columns_of(self, position: int) -> list[Ints]:
+        return [part[position] for part in (self._values, self._noises, self._naturals, self._passing)]
+
     def _variances(self, readings: Links) -> Floats:
         """(readings, columns): the prior variance of each weight. The intercepts' is as good as flat."""
         variances = np.full((len(readings), len(self.columns)), 1e6)
-        for *parts, kinds in zip(self._values, self._noises, self._naturals, readings.T, strict=True):
-            variances[:, np.transpose(parts)] = self._scales[parts[0]] * SHARES[kinds, None] ** 2
+        for position, (parent, kinds) in enumerate(zip(self.parents, readings.T, strict=True)):
+            if parent.is_lossy:  # What it hides shows in the parents that pass through it, and need not in its noise.
+                passing = [at for at, each in enumerate(self.parents) if position in each.through]
+                kinds = np.where((kinds == BOTH) & (readings[:, passing] == NEITHER).any(axis=1), CAUSE, kinds)
+            if parent.through:
+                kinds = np.where(kinds == NEITHER, PASSING, kinds)
+            scales = self._scales[self._values[position]]
+            for part, columns in enumerate(self._columns_of(position)):
+                variances[:, columns] = scales[: len(columns), part] * SHARES[kinds, part, None] ** 2
         return variances
 
     def _group(self, positions: list[int], others: Links, excusing: Links | None = None) -> Group:
@@ -175,7 +203,7 @@ class Regression:
         readings = np.array(list(product(*options)), dtype=np.int8)
         inside = np.isin(np.arange(len(others)), positions)
         readings = readings[self._possible(np.where(inside, readings, others if excusing is None else excusing))]
-        own = np.concatenate([part[at] for part in (self._values, self._noises, self._naturals) for at in positions])
+        own = np.concatenate([columns for at in positions for columns in self._columns_of(at)])
         rest, variances = np.setdiff1d(np.arange(len(self.columns)), own), self._variances(readings)
         # The other columns are summed out once, as their prior is the same in every reading.
         across = np.linalg.solve(
