@@ -150,10 +150,11 @@ def _drivers(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str
         flat = holding(wiring.flat, {at: fmean(leaf.values) for at, leaf in leaves.items()})
         wiring = replace(wiring, flat=flat)
     logic = formula(outline(wiring)) if wiring.uses.total() <= 2 * MOST_NAMES else None
+    driven, depends = ("is driven", "depends") if verdicts["causes"] else ("may be driven", "may depend")
     words = (
-        f"is driven by {logic}"
+        f"{driven} by {logic}"
         if named and logic and all(each in logic for each in named)
-        else f"depends on {_joined(named or verdicts['undecided'])}"
+        else f"{depends} on {_joined(named or verdicts['undecided'])}"
     )
     words = re.sub(r"(NOT )?(?:level|rank) of ", lambda ramp: "low " if ramp[1] else "high ", words)
     lead = f"{'Answer' if is_sure else 'Best guess'}: {model.name} {words}."
