@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -91,6 +92,7 @@ class GraphPosteriorDocument(Document):
     variables: Annotated[list[ColumnRecord], Field(min_length=1, max_length=MAX_VARIABLES)]
     conditions: Annotated[list[CountedConditionRecord], Field(min_length=1)]
     reading: ReadingRecord
+    ranges: Mapping[str, tuple[float, float]] = {}
     unexplained: tuple[Shift, ...]
     network: NetworkRecord
     most_parents: Annotated[PositiveInt, Field(le=MAX_VARIABLES)]
@@ -124,6 +126,7 @@ class GraphPosteriorDocument(Document):
                 for label, done, count, spread in census.conditions
             ],
             reading=ReadingRecord.of(census.reading),
+            ranges=census.ranges,
             unexplained=changes.unexplained,
             network=NetworkRecord.of(posterior.network),
             most_parents=draws.graphs.shape[-1],
@@ -140,6 +143,7 @@ class GraphPosteriorDocument(Document):
             tuple(ColumnCount(each.name, each.domain, each.missing, each.varies) for each in self.variables),
             tuple(ConditionCount(each.label, each.intervention, each.rows, each.spread) for each in self.conditions),
             self.reading.restore(),
+            self.ranges,
         )
         draws = GraphDraws(self.algorithm, self._array("graphs"), self._array("edge_probabilities"), self.diagnostics)
         if "links" in self.arrays:

@@ -70,6 +70,16 @@ class Dataset:
         """(conditions, variables): which variables each condition cuts off from their causes."""
         return self.conditions.setting(self.names)
 
+    @cached_property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Of each continuous column that varies, rounded outwards, so that they give no cell away."""
+        ranges = {}
+        for name, size, column in zip(self.names, self.sizes, self.columns, strict=True):
+            if not size and (low := np.nanmin(column)) < (high := np.nanmax(column)):
+                step = 10 ** np.floor(np.log10((high - low) / 10))
+                ranges[name] = float(np.floor(low / step) * step), float(np.ceil(high / step) * step)
+        return ranges
+
     def natural(self, variable: int) -> Bools:
         """The rows in which the variable followed its causes."""
         return ~self.set_by[:, variable][self.conditions.of_row]

@@ -31,3 +31,34 @@ def test_two_blank_wells_do_not_keep_the_chains_from_converging(seed):
     rows = plate(96, seed)
     rows.iloc[6, 2] = rows.iloc[40, 0] = np.nan
     assert pt.discover(rows, None).trusted
+
+
+def rare_and_large(treated, random):
+    return random.normal(size=len(treated)) + 50 * treated * (random.random(len(treated)) < 0.02)
+
+
+def commoner_but_smaller(treated, random):
+    return (random.random(len(treated)) < 0.3 * (1 + treated)) * random.lognormal(1, 0.5, len(treated)) / (1 + treated)
+
+
+def both_learners(rows):
+    return pt.fit(rows, [("x", "y")], None), pt.discover(rows, None, required=[("x", "y")], confounders=False)
+
+
+@pytest.mark.parametrize(("outcome", "truth"), [(rare_and_large, 1.0), (commoner_but_smaller, 0.0)])
+def test_an_interval_holds_a_mean_that_moves_otherwise_than_the_bulk(outcome, truth):
+    random = np.random.default_rng(0)
+    treated = random.integers(2, size=6000)
+    for posterior in both_learners(pd.DataFrame({"x": treated, "y": outcome(treated, random)})):
+        _, lower, upper = posterior.average_effect("y", {"x": 1}, {"x": 0})
+        assert lower < truth < upper < lower + 2
+
+
+def test_a_value_far_outside_the_rows_is_doubted(tmp_path):
+    rows = pt.Network([pt.linear("x"), pt.linear("y", {"x": 1.0})]).sample(500)
+    for posterior in both_learners(rows):
+        pt.save(posterior, tmp_path / "saved.json")
+        for each in (posterior, pt.load(tmp_path / "saved.json")):
+            assert not each.query("y", {"x": 3.5}).attrs["problems"]
+            with pytest.warns(pt.TrustWarning, match="what 20 does is a guess"):
+                each.average_effect("y", {"x": 0}, {"x": 20})

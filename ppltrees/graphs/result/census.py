@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Census:
     columns: tuple[ColumnCount, ...]
     conditions: tuple[ConditionCount, ...]
     reading: Reading
+    ranges: Mapping[str, tuple[float, float]]
 
     @classmethod
     def of(cls, data: Dataset, reading: Reading) -> Census:
@@ -57,7 +59,7 @@ class Census:
                 design.labels, design.interventions, design.sizes, spread, strict=True
             )
         )
-        return cls(columns, conditions_counted, reading)
+        return cls(columns, conditions_counted, reading, data.ranges)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

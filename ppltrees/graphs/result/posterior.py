@@ -172,6 +172,10 @@ class GraphPosterior(Result[Network], PosteriorQuestions):
         return self.census.reading.bins
 
     @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        return self.census.ranges
+
+    @property
     def condition_names(self) -> Sequence[str]:
         return list(self.models.conditions)
 

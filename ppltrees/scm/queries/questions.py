@@ -31,6 +31,8 @@ Answer = TypeVar("Answer", "pd.Series[float]", pd.DataFrame)
 ENDS = ("estimate", "lower", "upper")
 # Setting a variable to a bin draws it from this many quantiles of its own values in that bin.
 VALUES_IN_A_BIN = 16
+# A number may be set past the range of its rows by this share of it, before the answer is doubted.
+REACH = 0.25
 # A policy that makes a cycle in a smaller share of the draws than this is not worth a warning.
 MOST_CYCLES = 0.05
 
@@ -57,6 +59,11 @@ class Questions(ABC):
     @property
     def bins(self) -> Mapping[str, Domain]:
         """For a continuous variable, the ranges in which it is answered, and may be set or given."""
+        return {}
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """For a continuous variable that was learned from rows, about the least and greatest value in them."""
         return {}
 
     @property
@@ -301,10 +308,22 @@ class Questions(ABC):
         levels = ((np.arange(VALUES_IN_A_BIN) + 0.5) / VALUES_IN_A_BIN).tolist()
         return list(self._answers(question, condition, seed, most_rows=32).pooled_quantiles(0, levels).tolist())
 
+    def _extrapolations(self, question: Question) -> list[str]:
+        settings = dict.fromkeys(pair for each in question.interventions for pair in each.values.items())
+        sentences = []
+        for name, value in settings:
+            low, high = self.ranges.get(name, (value, value))
+            if max(low - value, value - high) > REACH * (high - low):
+                sentences.append(
+                    f"The rows have {name!r} only from {low:.6g} to {high:.6g}, so what {value:.6g} does is a guess."
+                )
+        return sentences
+
     def _annotated(self, answer: Answer, question: Question, asked: list[str], found: Answers, error: float) -> Answer:
         intervened: list[str] = list(dict.fromkeys(name for each in question.interventions for name in each.changes))
         problems, notes = [*self.problems], self.remarks(intervened, asked)
         problems += self.doubts(intervened, [*asked, *(name for name in question.seen if name not in intervened)])
+        problems += self._extrapolations(question)
         if found.possible < 1 - MOST_CYCLES:
             problems.append(
                 f"In {1 - found.possible:.0%} of the graphs a policy reads an effect of its own target. "

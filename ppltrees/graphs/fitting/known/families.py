@@ -14,6 +14,7 @@ from ppltrees.base.progress import report
 from ppltrees.graphs.constraints import constraints_on
 from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
 from ppltrees.graphs.fitting.known.graph import KnownGraph, Parents
+from ppltrees.graphs.fitting.means import allowing_for_the_mean
 from ppltrees.graphs.parent_sets import Parents as ParentSets
 from ppltrees.graphs.parent_sets import from_adjacency
 from ppltrees.graphs.prior import GraphPrior
@@ -65,7 +66,9 @@ class Families:
         best = max(kinds, key=lambda kind: kind.evidence(family, rows)) if len(kinds) > 1 else kinds[0]
         domain, ordered = self.data.domains[family.child], [self.data.names[parent] for parent in family.parents]
         if not isinstance(best, TableScore):
-            return Variable(name, domain, ordered, best.fit(family, rows))
+            return Variable(
+                name, domain, ordered, allowing_for_the_mean(best.fit(family, rows), self.data, family, rows)
+            )
         counts = best.counts(family, rows).transpose(*map(ordered.index, parents), -1)
         priors = np.outer(PSEUDO_COUNTS, np.ones(domain.size))
         return Variable(name, domain, parents, table_posterior(np.ascontiguousarray(counts), priors))

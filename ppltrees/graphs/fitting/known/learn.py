@@ -205,6 +205,7 @@ def _facts(data: Dataset, reading: Reading, found: _Found, modelled: frozenset[s
         bins=reading.bins,
         additive=frozenset(found.additive),
         modelled=modelled,
+        ranges=data.ranges,
     )
 
 

@@ -112,6 +112,10 @@ class FittedPosterior(Result[Network], PosteriorQuestions):
         return self.facts.bins
 
     @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        return self.facts.ranges
+
+    @property
     def chain_count(self) -> int:
         return CHAINS
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -37,6 +37,7 @@ class Facts:
     bins: Mapping[str, Domain]
     additive: frozenset[str]
     modelled: frozenset[str]
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def describe_fit(
