@@ -104,8 +104,9 @@ def bayesian_graphs(
         explorer.begin_at(start)
     # Cells first filled at random suggest false edges, which go as better graphs fill them better.
     for _ in range(int(np.ceil(care * MOST_REFILLING_SEARCHES))):
-        graph = explorer.best_graph(everything, hints, thorough=False)
-        explorer.weights = Imputer(data, explorer.weights, random).redraw(graph, SWEEPS_A_SEARCH)
+        imputer = Imputer(data, explorer.weights, random)
+        graph = imputer.supported(explorer.best_graph(everything, hints, thorough=False))
+        explorer.weights = imputer.redraw(graph, SWEEPS_A_SEARCH)
     weights, graph = explorer.weights, explorer.best_graph(everything, hints)
     for _ in range(MOST_REVIEWS):
         changed, hints = _review(weights, graph)

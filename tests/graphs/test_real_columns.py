@@ -142,3 +142,12 @@ def test_arviz_refuses_to_compare_posteriors_that_read_the_table_differently():
     assert set(first.posterior_predictive.data_vars) == set(first.observed_data.data_vars) == {"x0", "x1", "x2"}
     with pytest.raises(ValueError, match="number of observations"):
         az.compare({"first": first, "second": second})
+
+
+def test_cells_that_go_missing_by_another_column_are_not_tied_to_it():
+    numbers = pt.Network([pt.linear("a"), pt.linear("b", {"a": 0.8}), pt.linear("c", {"b": 0.8})]).experiment(4000)
+    numbers["c"] = numbers["c"].mask((numbers["a"] > 0.5) & (numbers["target"] != "c"))
+    assert pt.discover(numbers, "target").edge_probabilities.loc["a", "c"] < 0.3
+    states = pt.Network([pt.binary("a"), pt.binary("b", ["a"], [0.15, 0.85]), pt.binary("other")]).experiment(4000)
+    states["b"] = states["b"].mask((states["other"] == 1) & (states["target"] != "b"))
+    assert pt.discover(states, "target").edge_probabilities.loc["other", "b"] < 0.3

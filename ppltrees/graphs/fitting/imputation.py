@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppltrees.base.arrays import Bools, Floats, Ints
-from ppltrees.graphs.parent_sets import Parents, causal_order, members
-from ppltrees.graphs.scores.base import CUT, Family, mechanism_groups
+from ppltrees.graphs.parent_sets import Parents, adjacency_of, causal_order, from_adjacency, members
+from ppltrees.graphs.scores.base import CUT, USUAL, Family, mechanism_groups
 from ppltrees.graphs.scores.weights import FamilyWeights
 from ppltrees.scm.domain import Codes
 from ppltrees.scm.mechanisms.base import Mechanism
@@ -17,6 +17,8 @@ from ppltrees.tables.dataset import Dataset
 
 # A missing number is chosen from its present value and this many drawn from its own mechanism.
 PROPOSALS = 11
+# In nats. A parent that never varies in the complete rows gains less.
+LEAST_SUPPORT = 1.0
 
 
 class Piece(NamedTuple):
@@ -56,6 +58,25 @@ class Imputer:
                 self._redraw_alone(variable, pieces, columns)
             self.weights = self.weights.with_cells(replace(self.weights.data, columns=tuple(columns)))
         return self.weights
+
+    def supported(self, graph: Parents) -> Parents:
+        """Without the edges that each family's complete rows do not favour.
+
+        If cells go missing by the value of another column, filling them at random ties them to that column. Redrawing
+        them under such an edge would keep it for ever.
+        """
+        weights, edges = self.weights, adjacency_of(graph)
+        for child, parents in enumerate(map(members, graph)):
+            family, holes = Family(child, parents), np.any([self._missing[at] for at in (child, *parents)], axis=0)
+            if not parents or not holes.any():
+                continue
+            kind = weights.best_kind(family)
+            rows = kind.rows_in(weights.regimes(family) == USUAL) & ~holes
+            whole = kind.evidence(family, rows) if rows.any() else -np.inf
+            for parent in parents:
+                others = Family(child, tuple(each for each in parents if each != parent))
+                edges[parent, child] = whole > -np.inf and whole > kind.evidence(others, rows) + LEAST_SUPPORT
+        return from_adjacency(edges | weights.constraints.required)
 
     def _pieces(self, family: Family) -> list[Piece]:
         weights, of_row = self.weights, self.weights.data.conditions.of_row
