@@ -21,6 +21,8 @@ from ppltrees.tables.dataset import Conditions, Dataset
 MOST_ROWS = 40_000
 # A parent that followed its causes in fewer rows than this is not linked to anything by a hidden cause.
 FEWEST_NATURAL_ROWS = 5
+# This many rows that set a variable test it.
+ROWS_THAT_TEST = 50
 # The chi-square, on four degrees of freedom, at which a parent's effect counts as curved.
 CURVED = 20.0
 # Interactions are tested if they explain this share of the child, in a family of up to this many parents.
@@ -52,10 +54,10 @@ class Families:
         natural = self.data.conditions.sizes @ ~self.data.set_by[:, variable]
         return not self.weights.constraints.exogenous[variable] and bool(natural >= FEWEST_NATURAL_ROWS)
 
-    def was_set(self, variable: int) -> bool:
+    def was_set(self, variable: int, fewest_rows: int = FEWEST_NATURAL_ROWS) -> bool:
         """In a condition that did little else."""
         cleanly = (self._regimes(self.usual[variable]) == CUT) & ~self.weights.regime_prior.diffuse
-        return bool(self.data.conditions.sizes @ cleanly >= FEWEST_NATURAL_ROWS)
+        return bool(self.data.conditions.sizes @ cleanly >= fewest_rows)
 
     def tested(self, family: Family, above: Sequence[Family]) -> tuple[list[Group], Floats]:
         """The evidence for each reading, and the parents' direct shares. `above` has each parent's own family."""
@@ -111,7 +113,7 @@ class Families:
         values = [self.prediction(each).seen.take(rows, axis=1) for each in above]
         straight = np.vstack([intercepts, *values])
         interacts = 1 < len(above) <= MOST_INTERACTING and _left_by(straight, expected).var() > JOINT_SHARE * seen.var()
-        parents = []
+        parents, tested = [], [at for at, each in enumerate(above) if self.was_set(each.child, ROWS_THAT_TEST)]
         for own, value, noise in zip(above, values, noises, strict=True):
             was_set, noise = ~self.follows(own)[rows], noise.take(rows, axis=1)
             if not self.data.sizes[own.child]:
@@ -123,7 +125,7 @@ class Families:
             if self.weights.constraints.required[own.child, family.child]:
                 readings = (CAUSE, *(each for each in readings if each == BOTH))
             linked = [at for at, each in enumerate(above) if each.child in own.parents or own.child in each.parents]
-            through = [at for at, each in enumerate(above) if own.child in each.parents and self.was_set(each.child)]
+            through = [at for at in tested if own.child in above[at].parents]
             parents.append(Parent(value, noise, readings, tuple(linked), was_set, through, self._is_lossy[own.child]))
         return Regression(parents, seen, expected, intercepts, bool(self.data.sizes[family.child]))
 

@@ -16,7 +16,7 @@ from scipy.special import logsumexp, softmax
 from ppltrees.base.arrays import Floats, Ints
 from ppltrees.base.progress import report
 from ppltrees.graphs.draws import BOTH, CAUSE, HIDDEN, NEITHER, GraphDraws, Links
-from ppltrees.graphs.hidden.families import Families
+from ppltrees.graphs.hidden.families import ROWS_THAT_TEST, Families
 from ppltrees.graphs.hidden.patterns import Readings, with_patterns
 from ppltrees.graphs.hidden.tests import UNTESTED_SHARE, Group
 from ppltrees.graphs.parent_sets import (
@@ -44,8 +44,8 @@ ALSO_A_CAUSE = 0.2
 # Links less probable than the first are not tested, and only those above the second serve as instruments.
 WORTH_TESTING, WORTH_USING = 0.1, 0.5
 TESTS_A_VARIABLE = 10
-# A link is no cause if it keeps under this share of its probability. This many rows that set a variable test it.
-REFUTED, ROWS_THAT_TEST = 0.25, 50
+# A link is no cause if it keeps under this share of its probability.
+REFUTED = 0.25
 
 
 class Case(NamedTuple):

@@ -55,7 +55,7 @@ class Parent(NamedTuple):
     # The positions, among the child's parents, of those that this one is linked to.
     linked: tuple[int, ...]
     was_set: Bools
-    # The positions of those that are its effects, and that were set in some rows.
+    # The positions of those that are its effects, and that were set in enough rows to test them.
     through: Sequence[int]
     # Whether its values pile up, so that it may be a cut-off or coarse reading of what the child follows.
     is_lossy: bool
