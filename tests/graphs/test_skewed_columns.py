@@ -62,3 +62,17 @@ def test_a_value_far_outside_the_rows_is_doubted(tmp_path):
             assert not each.query("y", {"x": 3.5}).attrs["problems"]
             with pytest.warns(pt.TrustWarning, match="what 20 does is a guess"):
                 each.average_effect("y", {"x": 0}, {"x": 20})
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_a_common_cause_with_many_bends_is_adjusted_for(is_binary):
+    random = np.random.default_rng(0)
+    day = random.uniform(0, 4 * 365, 4000)
+    season = np.sin(2 * np.pi * day / 365)
+    treated = (random.random(4000) < 0.5 + 0.4 * season).astype(int)
+    mean = 0.4 + 0.3 * season + 0.1 * treated
+    outcome = (random.random(4000) < mean).astype(int) if is_binary else random.normal(mean, 0.4)
+    rows = pd.DataFrame({"day": day, "x": treated, "y": outcome})
+    fitted = pt.fit(rows, [("day", "x"), ("day", "y"), ("x", "y")], None)
+    _, lower, upper = fitted.average_effect("y", {"x": 1}, {"x": 0})
+    assert 0 < lower < 0.1 < upper < 0.2

@@ -75,7 +75,7 @@ class Fitter:
 
     def __call__(self, part: Part) -> MechanismPosterior:
         """Of the kind with the most evidence. A variable that was always changed is taken as it was found."""
-        from ppltrees.graphs.fitting.means import allowing_for_the_mean
+        from ppltrees.graphs.fitting.closely import fitted_closely
         from ppltrees.graphs.scores.logits import LogitScore
 
         weights, rows = self.completions[part.completion], self.rows(part)
@@ -86,7 +86,7 @@ class Fitter:
             evidence = [kind.evidence(part.family, rows) for kind in kinds]
             too_large = is_discrete and max(evidence) == -np.inf
             kinds = [LogitScore(weights.data, self.prior) if too_large else kinds[np.argmax(evidence)]]
-        return allowing_for_the_mean(kinds[0].fit(part.family, rows), weights.data, part.family, rows)
+        return fitted_closely(kinds[0], part.family, rows)
 
     @cached_property
     def completions(self) -> list[FamilyWeights]:

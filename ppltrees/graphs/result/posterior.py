@@ -172,7 +172,7 @@ class GraphPosterior(Result[Network], PosteriorQuestions):
         return self.census.reading.bins
 
     @property
-    def ranges(self) -> Mapping[str, tuple[float, float]]:
+    def ranges_seen(self) -> Mapping[str, tuple[float, float]]:
         return self.census.ranges
 
     @property

@@ -173,7 +173,11 @@ class LaplaceScore(FamilyScore):
     def _terms(self) -> dict[Term, int]:
         """Every variable's terms, with their positions."""
         numbers = np.flatnonzero(self.data.sizes == 0).tolist()
-        bends = [term for term in self.features.terms_of(numbers) if FIRST_BEND <= term[0][1] < FIRST_BEND + BENDS]
+        bends = [
+            term
+            for term in self.features.terms_of(numbers)
+            if self.features.is_bend(term) and (term[0][1] < FIRST_BEND + BENDS or self.features.has_waves(term[0][0]))
+        ]
         return {term: position for position, term in enumerate(sorted([*self.features.leading, *bends]))}
 
     @cached_property

@@ -62,7 +62,7 @@ class Questions(ABC):
         return {}
 
     @property
-    def ranges(self) -> Mapping[str, tuple[float, float]]:
+    def ranges_seen(self) -> Mapping[str, tuple[float, float]]:
         """For a continuous variable that was learned from rows, about the least and greatest value in them."""
         return {}
 
@@ -312,7 +312,7 @@ class Questions(ABC):
         settings = dict.fromkeys(pair for each in question.interventions for pair in each.values.items())
         sentences = []
         for name, value in settings:
-            low, high = self.ranges.get(name, (value, value))
+            low, high = self.ranges_seen.get(name, (value, value))
             if max(low - value, value - high) > REACH * (high - low):
                 sentences.append(
                     f"The rows have {name!r} only from {low:.6g} to {high:.6g}, so what {value:.6g} does is a guess."

@@ -12,9 +12,9 @@ import numpy as np
 from ppltrees.base.arrays import Bools
 from ppltrees.base.progress import report
 from ppltrees.graphs.constraints import constraints_on
+from ppltrees.graphs.fitting.closely import fitted_closely
 from ppltrees.graphs.fitting.imputation import Imputer, filled_at_random
 from ppltrees.graphs.fitting.known.graph import KnownGraph, Parents
-from ppltrees.graphs.fitting.means import allowing_for_the_mean
 from ppltrees.graphs.parent_sets import Parents as ParentSets
 from ppltrees.graphs.parent_sets import from_adjacency
 from ppltrees.graphs.prior import GraphPrior
@@ -66,9 +66,7 @@ class Families:
         best = max(kinds, key=lambda kind: kind.evidence(family, rows)) if len(kinds) > 1 else kinds[0]
         domain, ordered = self.data.domains[family.child], [self.data.names[parent] for parent in family.parents]
         if not isinstance(best, TableScore):
-            return Variable(
-                name, domain, ordered, allowing_for_the_mean(best.fit(family, rows), self.data, family, rows)
-            )
+            return Variable(name, domain, ordered, fitted_closely(best, family, rows))
         counts = best.counts(family, rows).transpose(*map(ordered.index, parents), -1)
         priors = np.outer(PSEUDO_COUNTS, np.ones(domain.size))
         return Variable(name, domain, parents, table_posterior(np.ascontiguousarray(counts), priors))

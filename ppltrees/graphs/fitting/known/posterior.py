@@ -112,7 +112,7 @@ class FittedPosterior(Result[Network], PosteriorQuestions):
         return self.facts.bins
 
     @property
-    def ranges(self) -> Mapping[str, tuple[float, float]]:
+    def ranges_seen(self) -> Mapping[str, tuple[float, float]]:
         return self.facts.ranges
 
     @property

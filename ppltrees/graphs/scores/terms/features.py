@@ -31,6 +31,9 @@ VALUE, NORMAL_SCORE, FIRST_BEND = range(3)
 SPLINE_QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98)
 # Straight lines between this many points follow a smooth curve to within a percent of its spread.
 CURVE_POINTS = 49
+# Where the bends are too few, this many cosines of the rank join them, drawn through this many more points.
+WAVES, WAVE_POINTS = 24, 73
+FIRST_WAVE = FIRST_BEND + len(SPLINE_QUANTILES) - 2
 # A value is an atom if it has a large share of the rows, or a small share and this many times its neighbours'.
 LARGE_SHARE, SMALL_SHARE, ATOM_HEIGHT, ATOM_ROWS = 0.2, 0.02, 3.0, 5
 CACHED_BYTES = 2**27
@@ -61,6 +64,19 @@ class Features:
         self._pieces = cache(self._find_pieces)
         self._all_cached = len(self.curves) <= CACHED_BYTES // bytes_each
         self.of_variable = lru_cache(max(16, CACHED_BYTES // bytes_each))(self.evaluate)
+
+    def with_waves(self, variables: Sequence[int]) -> Features:
+        """With further features of these numbers, after their usual ones."""
+        curves = list(self.curves)
+        for variable in variables:
+            usual, ordered = curves[variable], np.sort(self.data.columns[variable])
+            knots = np.union1d(usual.knots, np.quantile(ordered, np.linspace(0, 1, WAVE_POINTS)))
+            ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * len(ordered))
+            kept, shares = usual([knots]), _knot_shares(ordered, knots)
+            cosines = np.cos(np.pi * np.outer(ranks, np.arange(1, WAVES + 1)))
+            waves = orthonormal(np.hstack([kept, cosines]), shares)[:, orthonormal(kept, shares).shape[1] :]
+            curves[variable] = Curve(0, knots, np.hstack([kept, waves]))
+        return Features(self.data, curves)
 
     def evaluate(self, variable: int, rows: Ints | None = None) -> Singles:
         """(features, rows)"""
@@ -102,6 +118,9 @@ class Features:
     def is_bend(self, term: Term) -> bool:
         variable, feature = term[0]
         return not self.data.sizes[variable] and feature >= FIRST_BEND
+
+    def has_waves(self, variable: int) -> bool:
+        return not self.data.sizes[variable] and bool(self.counts[variable] > FIRST_WAVE)
 
     def level_and_spread(self, variable: int) -> list[Term]:
         """Every indicator, or a number's normal score and its first bend, which follows its spread."""
