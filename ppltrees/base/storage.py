@@ -84,10 +84,10 @@ def read_text(path: PathLike, most_bytes: int) -> str:
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as stream:
-            content = bytearray()
-            while len(content) <= most_bytes and (chunk := stream.read(1 << 22)):
+            content, size = bytearray(), Path(path).stat().st_size
+            while max(size, len(content)) <= most_bytes and (chunk := stream.read(1 << 22)):
                 content += chunk
-        if len(content) > most_bytes:
+        if max(size, len(content)) > most_bytes:
             raise LimitError(f"{path} is larger than the limit of {most_bytes >> 20:,} MiB")
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
