@@ -82,7 +82,7 @@ LAYERS = {
         {"chains"},
         {"annealing", "sampler"},
     ],
-    "ppltrees.graphs.fitting": [{"imputation", "replicates"}, {"fitter"}, {"known"}],
+    "ppltrees.graphs.fitting": [{"imputation", "replicates", "means"}, {"closely"}, {"fitter"}, {"known"}],
     "ppltrees.graphs.hidden": [{"tests"}, {"families"}, {"factors", "mediators"}, {"patterns"}, {"reading"}],
     "ppltrees.studies": [
         {"space", "outcomes", "process", "printed", "drift"},
@@ -189,7 +189,8 @@ LAYERS = {
         {"sampler"},
     ],
     "ppltrees.trees.noisy.result": [
-        {"findings", "verdicts", "contenders", "effects", "networks", "arviz_export", "pyro_model"},
+        {"verdicts", "contenders", "effects", "networks", "arviz_export", "pyro_model"},
+        {"findings"},
         {"examine", "summary"},
         {"posterior"},
     ],

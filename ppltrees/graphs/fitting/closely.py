@@ -7,6 +7,7 @@ only partly adjusted for, and the rest would pass for another parent's effect.
 from __future__ import annotations
 
 import numpy as np
+from scipy.fft import dct
 from scipy.special import chdtri
 
 from ppltrees.base.arrays import Bools, Floats, Ints
@@ -15,11 +16,12 @@ from ppltrees.graphs.scores.base import Family, FamilyScore
 from ppltrees.graphs.scores.laplace import LaplaceScore
 from ppltrees.graphs.scores.regression import RegressionScore
 from ppltrees.graphs.scores.screening import some_rows
+from ppltrees.graphs.scores.terms.features import WAVES
 from ppltrees.scm.mechanisms.base import ContinuousMechanism, DiscreteMechanism, Mechanism, MechanismPosterior
 from ppltrees.tables.dataset import Dataset
 
 FALSE_ALARMS = 1e-3
-RANGES = 40
+RANGES = 96
 
 
 def fitted_closely(kind: FamilyScore, family: Family, rows: Bools) -> MechanismPosterior:
@@ -31,8 +33,7 @@ def fitted_closely(kind: FamilyScore, family: Family, rows: Bools) -> MechanismP
         if wavy := [parent for parent in numbers if _vary_with(residuals, data.columns[parent][some])]:
             finer = kind.with_cells(data)
             finer.features = kind.features.with_waves(wavy)
-            if finer.evidence(family, rows) > kind.evidence(family, rows):
-                fitted = finer.fit(family, rows)
+            fitted = finer.fit(family, rows)
     return allowing_for_the_mean(fitted, data, family, rows)
 
 
@@ -46,10 +47,8 @@ def _residuals(mechanism: Mechanism, data: Dataset, family: Family, rows: Ints) 
 
 
 def _vary_with(residuals: Floats, numbers: Floats) -> bool:
-    """Whether their means differ between equally filled ranges of the numbers."""
+    """Whether they follow some cosine of the numbers' rank."""
     ranges = np.searchsorted(np.quantile(numbers, np.arange(1, RANGES) / RANGES), numbers)
-    counts = np.maximum(np.bincount(ranges), 1)
-    chi_square = sum(
-        (np.bincount(ranges, each - each.mean()) ** 2 / counts).sum() / (each.var() + 1e-12) for each in residuals
-    )
-    return bool(chi_square > chdtri(RANGES * len(residuals), FALSE_ALARMS))
+    sums = np.array([np.bincount(ranges, each - each.mean(), RANGES) / (each.std() + 1e-12) for each in residuals])
+    scores = dct(sums, norm="ortho")[:, 1 : WAVES + 1] / np.sqrt(len(numbers) / RANGES)
+    return bool(np.square(scores).max(initial=0) > chdtri(1, FALSE_ALARMS / max(scores.size, 1)))

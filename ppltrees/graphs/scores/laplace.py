@@ -27,6 +27,8 @@ from ppltrees.tables.dataset import Dataset
 # Prior deviations of a weight, in deviations of the noise for one of the feature.
 # A parent's indicators share the first.
 PARENT_SPREAD, BEND_SPREAD, PRODUCT_SPREAD, INTERCEPT_SPREAD = 1.0, 0.25, 0.5, 2.0
+# Waves are offered only where the residuals show a curve, and shrinking it would leave part of it to the other parents.
+WAVE_SPREAD = 0.5
 BENDS = 2
 # With more leading features than this, products are looked for only among the parents.
 MOST_PRODUCT_FEATURES = 80
@@ -165,7 +167,9 @@ class LaplaceScore(FamilyScore):
                 return PRODUCT_SPREAD
             if self.data.sizes[variable]:
                 return PARENT_SPREAD / math.sqrt(self.features.counts[variable])
-            return BEND_SPREAD if feature >= FIRST_BEND else PARENT_SPREAD
+            if feature < FIRST_BEND:
+                return PARENT_SPREAD
+            return WAVE_SPREAD if self.features.has_waves(variable) else BEND_SPREAD
 
         return np.array([spread(term) for term in terms])
 
@@ -173,12 +177,10 @@ class LaplaceScore(FamilyScore):
     def _terms(self) -> dict[Term, int]:
         """Every variable's terms, with their positions."""
         numbers = np.flatnonzero(self.data.sizes == 0).tolist()
-        bends = [
-            term
-            for term in self.features.terms_of(numbers)
-            if self.features.is_bend(term) and (term[0][1] < FIRST_BEND + BENDS or self.features.has_waves(term[0][0]))
-        ]
-        return {term: position for position, term in enumerate(sorted([*self.features.leading, *bends]))}
+        bends = [term for term in self.features.terms_of(numbers) if FIRST_BEND <= term[0][1] < FIRST_BEND + BENDS]
+        # Waves hold only what a number's other features leave, so they need all of those.
+        wavy = self.features.terms_of([each for each in numbers if self.features.has_waves(each)])
+        return {term: position for position, term in enumerate(sorted({*self.features.leading, *bends, *wavy}))}
 
     @cached_property
     def _columns(self) -> Singles:
