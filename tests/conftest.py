@@ -22,10 +22,13 @@ class Finished:
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs the command line in this process, which saves the imports."""
     from ppltrees.base.progress import COMPILING
     from ppltrees.cli.app import main
+
+    # Whether a log gets a line of progress depends on how busy the machine is.
+    monkeypatch.setattr("ppltrees.cli.progress_bar.SECONDS_BETWEEN_LOG_LINES", float("inf"))
 
     def run(*arguments):
         capsys.readouterr()
