@@ -3,8 +3,10 @@
 Predictions cannot tell a latent gate from its rescaled or flipped twin, nor one grouping of a wide gate from another.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import combinations
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -169,3 +171,11 @@ def holding(flat: FlatTree, chances: Mapping[int, float]) -> FlatTree:
     for leaf, gate in held.items():
         draft.hold(gate, leaf, chances[leaf])
     return canonical(draft.layout().flat, 1e-9).layout().flat if held else flat
+
+
+def averaged_over(wiring: Wiring, inputs: Collection[str]) -> Wiring:
+    """With these inputs at each of their levels alike. Gates may split or go, so the latent ones are numbered anew."""
+    chances = {at: fmean(leaf.values) for at, leaf in enumerate(wiring.leaves) if wiring.inputs[leaf.input] in inputs}
+    flat = holding(wiring.flat, chances)
+    latent = (f"h{number}" for number in range(1, len(flat.parent_start) - 1))
+    return replace(wiring, flat=flat, names=(*wiring.names[: flat.inputs], *latent, wiring.names[-1]))

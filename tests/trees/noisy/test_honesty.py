@@ -8,6 +8,8 @@ import pytest
 
 import ppltrees as pt
 from inference.trees.trial_boxes import names
+from ppltrees.scm.trees.normal_form import averaged_over
+from ppltrees.scm.trees.outline import formula, outline
 
 
 def timed(trial):
@@ -41,6 +43,13 @@ def test_the_answer_names_undecided_inputs_apart():
     structure = pt.CausalTree([*map(pt.binary, "abc"), *gates], "failed")
     lead, second, *_ = repr(pt.fit_tree(table, structure=structure)).splitlines()
     assert (lead, second) == ("Best guess: failed is driven by a AND b.", "c may matter too.")
+
+
+def test_a_gate_may_split_once_an_input_is_averaged_out():
+    a, b, c, d = np.indices((2,) * 4)
+    table = 0.04 + 0.9 * (a & b | c) + 0.02 * (2 * d - 1) * (a ^ c)
+    tree = pt.CausalTree([*map(pt.binary, "abcd"), pt.binary("failed", list("abcd"), table.ravel())], "failed")
+    assert formula(outline(averaged_over(tree.wiring, ["d"]))) == "(a AND b) OR c"
 
 
 def test_a_system_that_slowly_worsens():

@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import permutations
-from statistics import fmean
 
 import pandas as pd
 
 from ppltrees.base.description import Description
-from ppltrees.scm.trees.normal_form import holding
+from ppltrees.scm.trees.normal_form import averaged_over
 from ppltrees.scm.trees.outline import drawing, formula, outline
 from ppltrees.scm.trees.tree import CausalTree
 from ppltrees.trees.noisy.model.outcome import OutcomeModel
@@ -144,11 +142,8 @@ def _drivers(model: OutcomeModel, found: Findings, tree: CausalTree) -> list[str
     verdicts, read = found.verdicts(model), [each for each in model.space.names if each not in tree.idle_inputs]
     is_sure = set(read) == set(verdicts["causes"]) and not problems(model, found)
     named = [each for each in read if each in verdicts["causes"]] or read
-    doubtful, wiring = [each for each in read if each not in named], tree.wiring
-    if doubtful:
-        leaves = {at: leaf for at, leaf in enumerate(wiring.leaves) if wiring.inputs[leaf.input] in doubtful}
-        flat = holding(wiring.flat, {at: fmean(leaf.values) for at, leaf in leaves.items()})
-        wiring = replace(wiring, flat=flat)
+    doubtful = [each for each in read if each not in named]
+    wiring = averaged_over(tree.wiring, doubtful) if doubtful else tree.wiring
     logic = formula(outline(wiring)) if wiring.uses.total() <= 2 * MOST_NAMES else None
     driven, depends = ("is driven", "depends") if verdicts["causes"] else ("may be driven", "may depend")
     words = (
