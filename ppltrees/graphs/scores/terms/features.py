@@ -71,9 +71,8 @@ class Features:
         for variable in variables:
             usual, ordered = curves[variable], np.sort(self.data.columns[variable])
             knots = np.union1d(usual.knots, np.quantile(ordered, np.linspace(0, 1, WAVE_POINTS)))
-            ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / (2 * len(ordered))
             kept, shares = usual([knots]), _knot_shares(ordered, knots)
-            cosines = np.cos(np.pi * np.outer(ranks, np.arange(1, WAVES + 1)))
+            cosines = np.cos(np.pi * np.outer(_knot_levels(ordered, knots), np.arange(1, WAVES + 1)))
             waves = orthonormal(np.hstack([kept, cosines]), shares)[:, orthonormal(kept, shares).shape[1] :]
             curves[variable] = Curve(0, knots, np.hstack([kept, waves]))
         return Features(self.data, curves)
@@ -168,7 +167,7 @@ class Features:
             return Curve(0, np.arange(2.0), np.zeros((2, 0)))
         unit = (knots - knots[0]) / (knots[-1] - knots[0])
         shares = _knot_shares(ordered, knots)
-        middles = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, side="right")) / (2 * len(ordered))
+        middles = _knot_levels(ordered, knots)
         spline_knots = np.unique(np.interp(SPLINE_QUANTILES, middles, unit))
         value_and_bends = orthonormal(np.column_stack([unit, *_bends(unit, spline_knots)]), shares)
         value = (unit - shares @ unit) / np.sqrt(np.cov((ordered - knots[0]) / (knots[-1] - knots[0])))
@@ -261,6 +260,11 @@ def even_scores(rows: int, count: int) -> Floats:
 
 def at_scores(ordered: Floats, scores: Floats) -> Floats:
     return ordered[(ndtr(scores) * len(ordered)).astype(int).clip(0, len(ordered) - 1)]  # type: ignore[no-any-return]
+
+
+def _knot_levels(ordered: Floats, knots: Floats) -> Floats:
+    """The share of the rows below each knot, with those on it counting half."""
+    return (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, side="right")) / (2 * len(ordered))
 
 
 def _knot_shares(ordered: Floats, knots: Floats) -> Floats:

@@ -133,7 +133,8 @@ def changes(model: OutcomeModel, trials: Trials) -> tuple[Change, ...]:
     if trials.times is None or (model.trees.uses[:, -1] > 0).mean() < SURE_OF_A_CHANGE:
         return ()
     rises = [sorted(map(_rise, leaves)) for leaves in needed_times(model, trials)]
-    ramps = [each for each in rises if len(each) == mode(map(len, rises))]
+    usual = mode(map(len, rises))
+    ramps = [each for each in rises if len(each) == usual]
     spans: list[tuple[int, int]] = []
     for first, last in trials.epoch_starts[np.median(ramps, axis=0).astype(int)].tolist():
         if last - first <= GRADUAL * trials.times.max():
