@@ -14,6 +14,7 @@ Every public name of `ppltrees`. `python docs/make_reference.py` writes this pag
 # What a posterior or a mechanism implements for the package, and a user does not call.
 HOOKS = {
     *("model_draws", "variable_domains", "condition_names", "chain_count", "doubts", "remarks", "sections"),
+    "ranges_seen",
     *("bound", "known_mechanism", "known_table", "code", "encode", "decode", "dtype", "of", "watched_traces"),
     *("batched_tables", "state_indices", "bins", "index_of", "describe", "reaching"),
 }
